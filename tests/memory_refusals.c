@@ -16,6 +16,17 @@ TEST(an_allocation_that_the_device_refuses_fails_alone)
     assert_ok(await_sync(fx.stream));
 }
 
+TEST(a_fault_that_a_pinned_allocation_runs_into_fails_the_runtime)
+{
+    cuexec_buffer *buffer;
+    spy_install();
+    spy_fail(SPY_pinned_alloc, 0, 1);
+    spy_fail(SPY_probe, 0, FOR_GOOD);
+    assert_injected(cuexec_buffer_new_pinned(fx.runtime, KIB, &buffer));
+    assert_injected(cuexec_runtime_health(fx.runtime));
+    assert_logged(CUEXEC_LOG_ERROR, SPY_MESSAGE);
+}
+
 TEST(a_query_or_a_trim_that_the_device_refuses_fails_alone)
 {
     cuexec_memory_info info = CUEXEC_MEMORY_INFO_INIT;

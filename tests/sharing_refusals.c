@@ -89,6 +89,19 @@ TEST(a_time_that_the_device_cannot_read_fails_that_future_alone)
     assert_ok(await_sync(fx.stream));
 }
 
+TEST(a_fault_that_reading_a_time_runs_into_fails_the_runtime)
+{
+    spy_install();
+    cuexec_event *event = event_with(CUEXEC_EVENT_TIMING);
+    assert_ok(cuexec_stream_record(fx.stream, event));
+    assert_ok(await_sync(fx.stream));
+    spy_fail(SPY_event_elapsed, 0, 1);
+    spy_fail(SPY_probe, 0, FOR_GOOD);
+    assert_injected(cuexec_future_await(cuexec_event_elapsed(event, event, &(int64_t){0})));
+    assert_injected(cuexec_runtime_health(fx.runtime));
+    assert_logged(CUEXEC_LOG_ERROR, SPY_MESSAGE);
+}
+
 TEST(the_devices_events_are_reused_and_all_freed)
 {
     spy_install();

@@ -67,6 +67,17 @@ void cx_runtime_probe(cuexec_runtime *runtime)
     passes(runtime, runtime->device->ops->probe);
 }
 
+struct error cx_runtime_attempt(cuexec_runtime *runtime, cuexec_fn fn, void *arg)
+{
+    if (!cx_runtime_is_usable(runtime))
+        return cx_error_copy(&runtime->fault);
+    if (fn(arg) == CUEXEC_OK)
+        return NO_ERROR;
+    struct error error = cx_error_last();
+    cx_runtime_probe(runtime);
+    return error;
+}
+
 void cx_runtime_begin_closure(cuexec_runtime *runtime, const char *label, const void *id)
 {
     activity_enter_closure(&runtime->activity, label);

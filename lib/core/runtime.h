@@ -146,6 +146,9 @@ bool cx_runtime_has_failed(cuexec_runtime *);
 bool cx_runtime_is_usable(cuexec_runtime *);
 /* Asks the device whether it has faulted, and fails the runtime if so. */
 void cx_runtime_probe(cuexec_runtime *);
+/* Runs library code that needs the device, unless the runtime has failed. `fn` sets the last error
+ * if it fails, and the device is then asked whether a fault was the cause. */
+struct error cx_runtime_attempt(cuexec_runtime *, cuexec_fn fn, void *arg);
 /* Fails the runtime for good with the thread's last error, unless it has failed before. */
 void cx_runtime_fail(cuexec_runtime *);
 /* These bracket a closure. `id` is that of its submission's mark. */

@@ -178,15 +178,15 @@ static void allocation_arrived(struct op *op)
     request->patience.frees_before = request->allocation->memory->frees_seen;
 }
 
+static cuexec_status pin(void *allocation)
+{
+    return cx_pinned_fill(allocation);
+}
+
 static void run_pinning(struct work *work, cuexec_runtime *runtime)
 {
     struct request *request = CONTAINER_OF(work, struct request, op.work);
-    struct error error = NO_ERROR;
-    if (!cx_runtime_is_usable(runtime))
-        error = cx_error_copy(&runtime->fault);
-    else if (cx_pinned_fill(request->allocation) != CUEXEC_OK)
-        error = cx_error_last();
-    cx_future_finish(&request->future, error);
+    cx_future_finish(&request->future, cx_runtime_attempt(runtime, pin, request->allocation));
 }
 
 static cuexec_status buffer_new(const char *call, cuexec_runtime *runtime, size_t size, bool pinned,

@@ -123,21 +123,14 @@ struct request {
     size_t keep;
 };
 
-static void answer(struct request *request, cuexec_status (*act)(struct request *))
+static void answer(struct request *request, cuexec_fn act)
 {
-    cuexec_runtime *runtime = request->memory->runtime;
-    struct error error = NO_ERROR;
-    if (!cx_runtime_is_usable(runtime)) {
-        error = cx_error_copy(&runtime->fault);
-    } else if (act(request) != CUEXEC_OK) {
-        error = cx_error_last();
-        cx_runtime_probe(runtime);
-    }
-    cx_future_finish(&request->future, error);
+    cx_future_finish(&request->future, cx_runtime_attempt(request->memory->runtime, act, request));
 }
 
-static cuexec_status query(struct request *request)
+static cuexec_status query(void *arg)
 {
+    struct request *request = arg;
     struct memory *memory = request->memory;
     struct device_memory device;
     cuexec_status status = DEVICE(memory->runtime, memory_query, &device);
@@ -167,8 +160,9 @@ static void run_query(struct work *work, cuexec_runtime *runtime)
     answer(CONTAINER_OF(work, struct request, work), query);
 }
 
-static cuexec_status trim(struct request *request)
+static cuexec_status trim(void *arg)
 {
+    struct request *request = arg;
     cx_pinned_evict(request->memory, true);
     return DEVICE(request->memory->runtime, memory_trim, request->keep);
 }

@@ -147,19 +147,20 @@ static void end_elapsed(struct elapsed *elapsed, struct error error)
     cx_future_finish(&elapsed->relay.future, error);
 }
 
+static cuexec_status read_time(void *arg)
+{
+    const struct elapsed *elapsed = arg;
+    const struct native_event *start = cx_recording_of(elapsed->ends[0])->event;
+    const struct native_event *end = cx_recording_of(elapsed->ends[1])->event;
+    if (!start || !end)
+        return cx_refuse(CUEXEC_E_NO_MEMORY, "the device could not keep an event's time");
+    return DEVICE(elapsed->runtime, event_elapsed, start->handle, end->handle, elapsed->ns);
+}
+
 static void measure(struct work *work, cuexec_runtime *runtime)
 {
     struct elapsed *elapsed = CONTAINER_OF(work, struct elapsed, work);
-    const struct native_event *start = cx_recording_of(elapsed->ends[0])->event;
-    const struct native_event *end = cx_recording_of(elapsed->ends[1])->event;
-    cuexec_status status;
-    if (!cx_runtime_is_usable(runtime))
-        status = cx_error_report(&runtime->fault);
-    else if (!start || !end)
-        status = cx_refuse(CUEXEC_E_NO_MEMORY, "the device could not keep an event's time");
-    else
-        status = DEVICE(runtime, event_elapsed, start->handle, end->handle, elapsed->ns);
-    end_elapsed(elapsed, status == CUEXEC_OK ? NO_ERROR : cx_error_last());
+    end_elapsed(elapsed, cx_runtime_attempt(runtime, read_time, elapsed));
 }
 
 static void ends_passed(struct relay *relay, struct error error)
