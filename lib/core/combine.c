@@ -162,14 +162,11 @@ bool cx_bundle_reserve(struct bundle *bundle)
     if (bundle->count < bundle->capacity)
         return true;
     size_t capacity = 2 * bundle->capacity + 8;
-    cuexec_future **grown = malloc(capacity * sizeof(cuexec_future *));
+    cuexec_future **grown = realloc(bundle->futures, capacity * sizeof(cuexec_future *));
     if (!grown) {
         bundle->incomplete = true;
         return false;
     }
-    for (size_t i = 0; i < bundle->count; i++)
-        grown[i] = bundle->futures[i];
-    free(bundle->futures);
     bundle->futures = grown;
     bundle->capacity = capacity;
     return true;

@@ -53,10 +53,10 @@ static cuexec_status push(const char *call, struct plain *plain, cuexec_runtime 
 {
     if (cx_tracing)
         cx_trace_mark(call, plain);
-    if (cx_queue_push(&runtime->queue, &plain->work.item))
-        return CUEXEC_OK;
-    cx_bound_leave(&runtime->closures, 1);
-    return cx_refuse_in(call, CUEXEC_E_CLOSED);
+    cuexec_status status = cx_runtime_post(call, runtime, &plain->work);
+    if (status != CUEXEC_OK)
+        cx_bound_leave(&runtime->closures, 1);
+    return status;
 }
 
 static cuexec_status submit(const char *call, struct plain *plain, cuexec_runtime *runtime,

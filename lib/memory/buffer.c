@@ -37,14 +37,13 @@ static size_t capacity(cuexec_runtime *runtime, struct device_memory *device)
     return limit ? LESSER(most, limit) : most;
 }
 
-/* Whether there will be `size` bytes, out of `most`, once the frees that a request waits for end.
- */
-static bool will_fit(const struct request *request, size_t size, size_t most)
+/* The bytes that will still be taken once the frees that a request waits for have ended. */
+static size_t taken_after_frees(const struct request *request)
 {
     struct memory *memory = request->allocation->memory;
     size_t freeing;
     cx_frees_pending(memory, &request->patience, &freeing);
-    return size <= most - (memory->runtime->device_bytes - freeing);
+    return memory->runtime->device_bytes - freeing;
 }
 
 /* Sums the sizes of the requests that began to wait before this one. Returns false if it would take
@@ -57,7 +56,8 @@ static bool leaves_room(const struct request *request, size_t most, size_t *clai
          node && node != &request->claim; node = node->next) {
         const struct request *earlier = CONTAINER_OF(node, struct request, claim);
         *claimed += earlier->allocation->size;
-        leaves &= will_fit(earlier, *claimed + LESSER(request->allocation->size, most), most);
+        leaves &=
+            *claimed + LESSER(request->allocation->size, most) <= most - taken_after_frees(earlier);
     }
     return leaves;
 }
@@ -89,8 +89,7 @@ static cuexec_status allocate(cuexec_stream *stream, const struct request *reque
  * error. */
 static bool is_worth_waiting(const struct request *request)
 {
-    struct memory *memory = request->allocation->memory;
-    cuexec_runtime *runtime = memory->runtime;
+    cuexec_runtime *runtime = request->allocation->memory->runtime;
     struct error refusal = cx_error_last();
     struct device_memory device;
     size_t most = capacity(runtime, &device);
@@ -98,13 +97,12 @@ static bool is_worth_waiting(const struct request *request)
     cx_error_clear(&refusal);
     size_t size = request->allocation->size;
     cx_explain("cannot allocate %zu bytes, with %zu in use and %zu of the device's %zu free", size,
-               memory->runtime->device_bytes, device.free, device.total);
+               runtime->device_bytes, device.free, device.total);
 
-    size_t freeing;
+    size_t taken = taken_after_frees(request);
     size_t claimed;
-    cx_frees_pending(memory, &request->patience, &freeing);
     leaves_room(request, most, &claimed);
-    return freeing && size <= most && will_fit(request, claimed + size, most);
+    return taken < runtime->device_bytes && size <= most && claimed + size <= most - taken;
 }
 
 static void wait_for_frees(cuexec_stream *stream, struct request *request)

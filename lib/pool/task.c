@@ -146,15 +146,18 @@ static struct error run_body(cuexec_task *task)
     return error;
 }
 
-static void run(cuexec_task *task, struct slot *slot)
+static void hold_slot(cuexec_task *task, struct slot *slot)
 {
     pthread_mutex_lock(&task->lock);
     task->slot = slot;
     pthread_mutex_unlock(&task->lock);
+}
 
+static void run(cuexec_task *task)
+{
     task->end->outcome = run_body(task);
     cx_task_join_children(task);
-    cx_recording_submit("ending a task", task->end, slot->stream, false);
+    cx_recording_submit("ending a task", task->end, task->slot->stream, false);
     cx_future_finish(task->returned, NO_ERROR);
     cx_future_suspend(future_of(task));
     task->listener =
@@ -182,7 +185,7 @@ static void run_served(struct job *job)
     cuexec_task *task = CONTAINER_OF(job, cuexec_task, job);
     cuexec_pool *pool = task->pool;
     cx_role.runtime = pool->runtime;
-    run(task, task->slot);
+    run(task);
     end_job(pool);
 }
 
@@ -193,9 +196,7 @@ static void serve_task(struct waiter *waiter, struct slot *slot, const struct er
         fail_unstarted(task, cx_error_copy(error));
         return;
     }
-    pthread_mutex_lock(&task->lock);
-    task->slot = slot;
-    pthread_mutex_unlock(&task->lock);
+    hold_slot(task, slot);
     queue_job(task, run_served);
 }
 
@@ -211,7 +212,8 @@ static void run_nested(struct job *job)
         if (slot)
             cx_slot_release(slot);
     } else if (status == CUEXEC_OK) {
-        run(task, slot);
+        hold_slot(task, slot);
+        run(task);
     } else {
         fail_unstarted(task, cx_error_last());
     }
@@ -287,8 +289,10 @@ static cuexec_future *begin(struct order order, cuexec_task_fn fn, const struct 
     if (status == CUEXEC_OK && order.runs_here) {
         struct slot *slot;
         status = (nested ? cx_pool_take_now : cx_pool_take)(call, order.pool, &slot);
-        if (status == CUEXEC_OK)
-            run(task, slot);
+        if (status == CUEXEC_OK) {
+            hold_slot(task, slot);
+            run(task);
+        }
     } else if (status == CUEXEC_OK && nested) {
         queue_job(task, run_nested);
     } else if (status == CUEXEC_OK) {

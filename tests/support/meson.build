@@ -87,7 +87,7 @@ support_lib = static_library(
 )
 
 support_link_args = []
-foreach function : ['malloc', 'calloc', 'aligned_alloc', 'mmap64', 'pthread_create']
+foreach function : ['malloc', 'calloc', 'realloc', 'aligned_alloc', 'mmap64', 'pthread_create']
   support_link_args += '-Wl,--wrap=' + function
 endforeach
 

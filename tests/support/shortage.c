@@ -1,7 +1,9 @@
 #include "shortage.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/mman.h>
 
 static struct outage outages[RESOURCE_COUNT];
@@ -53,3 +55,15 @@ WRAP(void *, mmap64, (void *at, size_t size, int access, int flags, int fd, off_
 WRAP(int, pthread_create, (pthread_t *out, const pthread_attr_t *how, void *(*fn)(void *), void *arg),
      (out, how, fn, arg), RESOURCE_THREADS, EAGAIN)
 /* clang-format on */
+
+/* As one request and one release, so that it can be refused and the counts balance. */
+void *__wrap_realloc(void *memory, size_t size)
+{
+    void *moved = __wrap_malloc(size);
+    if (moved && memory) {
+        size_t old_size = malloc_usable_size(memory);
+        memcpy(moved, memory, old_size < size ? old_size : size);
+        free(memory);
+    }
+    return moved;
+}

@@ -6,7 +6,7 @@
 #include "outage.h"
 
 enum resource {
-    RESOURCE_MEMORY,  /* malloc, calloc, aligned_alloc and mmap */
+    RESOURCE_MEMORY,  /* malloc, calloc, realloc, aligned_alloc and mmap */
     RESOURCE_THREADS, /* pthread_create */
     RESOURCE_COUNT,
 };
