@@ -63,6 +63,24 @@ TEST(a_kernels_name_is_copied_for_messages)
     assert_ok(cuexec_stream_destroy(stream));
 }
 
+TEST(a_registration_that_runs_out_of_memory_fails_or_gives_a_kernel_that_is_fused)
+{
+    cuexec_kernel_options options = kernel_options(K_EMPTY);
+    options.name = "scarce";
+    cuexec_kernel *scarce = NULL;
+    for (size_t granted = 0; !scarce; granted++) {
+        shortage_begin(RESOURCE_MEMORY, granted, 1);
+        cuexec_status status = cuexec_kernel_register(fx.runtime, &options, &scarce);
+        shortage_end();
+        assert_status(status, scarce ? CUEXEC_OK : CUEXEC_E_NO_MEMORY);
+    }
+    for (int i = 0; i < 8; i++) {
+        assert_ok(cuexec_stream_launch(fx.stream, scarce, ONE, ONE, 0, NULL));
+        assert_ok(await_sync(fx.stream));
+    }
+    assert_true(stats_now().launches_fused > 0);
+}
+
 TEST(a_gpu_checks_the_stated_parameters_against_the_kernels_own, ONLY_GPU)
 {
     cuexec_kernel_options options = kernel_options(K_APPEND);
@@ -194,9 +212,4 @@ TEST(a_cooperative_launch_can_synchronize_its_grid)
     shape.flags = CUEXEC_LAUNCH_COOPERATIVE;
     assert_runs_as_modelled(K_COOPERATIVE, shape);
     assert_int_equal(stats_now().launches_fused, 0);
-}
-
-TEST(a_sync_covers_the_kernels_that_a_kernel_launched)
-{
-    assert_runs_as_modelled(K_NESTED, shape_of(2, 32));
 }

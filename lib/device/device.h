@@ -42,7 +42,7 @@ struct device_kernel {
     unsigned max_threads;
     cuexec_dim3 cluster; /* the shape that it was compiled for, or all 0 */
     bool needs_cluster;  /* it cannot run outside a cluster */
-    bool nests;          /* it may launch kernels, which a chain would not wait for */
+    bool can_chain;      /* it runs in a chain as it would by itself */
 };
 
 struct device_launch {

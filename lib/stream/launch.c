@@ -82,8 +82,7 @@ static void issue_one(cuexec_stream *stream, const struct device_launch *launch)
 
 static bool can_fuse(const struct device_launch *launch)
 {
-    return !launch->shape.flags && !launch->shape.cluster.x && !launch->kernel->needs_cluster &&
-           !launch->kernel->nests;
+    return !launch->shape.flags && !launch->shape.cluster.x && launch->kernel->can_chain;
 }
 
 /* Collects the launches at the head of the backlog that could go out as one. */

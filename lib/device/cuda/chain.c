@@ -1,4 +1,5 @@
 /* A chain is a graph of kernel nodes, each of which depends on the one before. */
+#include "base/log.h"
 #include "device/cuda/gpu.h"
 
 #include <stdlib.h>
@@ -76,42 +77,62 @@ void cx_gpu_chain_free(struct device *device, struct device_chain *chain)
     free(chain);
 }
 
-void cx_gpu_reserve_slots(struct gpu *gpu, const struct device_kernel *kernel)
+/* A chain of one launch with blank arguments, which must never run. */
+static cuexec_status blank_chain_new(struct gpu *gpu, const struct device_kernel *kernel,
+                                     struct device_chain **out)
 {
-    if (gpu->has_slots || kernel->needs_cluster || kernel->nests)
-        return;
-    /* The graphs are never launched. If this kernel will not do, the next one may. */
-    struct device_launch launch = {kernel, CUEXEC_LAUNCH_OPTIONS_INIT,
-                                   calloc(1, kernel->args_size + 1)};
+    const struct device_launch launch = {kernel, CUEXEC_LAUNCH_OPTIONS_INIT,
+                                         calloc(1, kernel->args_size + 1)};
+    if (!launch.args)
+        return cx_refuse_in("building a chain", CUEXEC_E_NO_MEMORY);
+    cuexec_status status =
+        cx_gpu_chain_new(&gpu->device, &(const struct device_launch *){&launch}, 1, out);
+    free(launch.args);
+    return status;
+}
+
+/* If this kernel will not do, the next one may. */
+static void reserve_slots(struct gpu *gpu, const struct device_kernel *kernel)
+{
     struct device_chain *chains[RESERVED_SLOTS];
     size_t count = 0;
-    while (launch.args && count < RESERVED_SLOTS &&
-           cx_gpu_chain_new(&gpu->device, &(const struct device_launch *){&launch}, 1,
-                            &chains[count]) == CUEXEC_OK)
+    while (count < RESERVED_SLOTS && blank_chain_new(gpu, kernel, &chains[count]) == CUEXEC_OK)
         count++;
     gpu->has_slots = count > 0;
     while (count)
         cx_gpu_chain_free(&gpu->device, chains[--count]);
-    free(launch.args);
 }
 
-/* The driver accepts a patch for such a kernel, and then no longer waits for its children. No
- * attribute tells them apart, but a graph that the device itself may launch cannot hold one. */
-bool cx_gpu_may_nest(struct gpu *gpu, const struct device_kernel *kernel)
+/* The driver does not wait for the children of a graph's last kernel, and a chain has no node to
+ * spare behind that. No attribute says whether a kernel launches kernels, but a graph that the
+ * device itself may launch cannot hold one that does. */
+static cuexec_status check_childless(struct gpu *gpu, const struct device_kernel *kernel)
 {
-    struct device_launch launch = {kernel, CUEXEC_LAUNCH_OPTIONS_INIT,
-                                   calloc(1, kernel->args_size + 1)};
     struct device_chain *chain = NULL;
     cudaGraphExec_t exec = NULL;
-    bool plain = launch.args &&
-                 cx_gpu_chain_new(&gpu->device, &(const struct device_launch *){&launch}, 1,
-                                  &chain) == CUEXEC_OK &&
-                 CUDART(cudaGraphInstantiate, &exec, chain->graph,
-                        cudaGraphInstantiateFlagDeviceLaunch) == CUEXEC_OK;
-    if (plain)
+    cuexec_status status = blank_chain_new(gpu, kernel, &chain);
+    if (status != CUEXEC_OK)
+        return status;
+    status =
+        CUDART(cudaGraphInstantiate, &exec, chain->graph, cudaGraphInstantiateFlagDeviceLaunch);
+    if (status == CUEXEC_OK)
         RELEASE(gpu, cudaGraphExecDestroy, exec);
-    if (chain)
-        cx_gpu_chain_free(&gpu->device, chain);
-    free(launch.args);
-    return !plain;
+    cx_gpu_chain_free(&gpu->device, chain);
+    return status;
+}
+
+cuexec_status cx_gpu_prepare_chains(struct gpu *gpu, struct device_kernel *kernel)
+{
+    if (kernel->needs_cluster)
+        return CUEXEC_OK;
+    cuexec_status status = check_childless(gpu, kernel);
+    if (status == CUEXEC_E_NO_MEMORY || status == cudaErrorMemoryAllocation)
+        return status;
+    kernel->can_chain = status == CUEXEC_OK;
+    if (!kernel->can_chain)
+        cx_log(CUEXEC_LOG_DEBUG, "kernel %s may launch kernels, and will not be fused: %s",
+               kernel->name, cuexec_last_message());
+    else if (!gpu->has_slots)
+        reserve_slots(gpu, kernel);
+    return CUEXEC_OK;
 }

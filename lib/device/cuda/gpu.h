@@ -96,10 +96,9 @@ bool cx_gpu_is_there(struct gpu *);
 /* Points into a launch's packed arguments. The result is valid until the next call. */
 void **cx_gpu_arg_pointers(struct gpu *, const struct device_launch *);
 
-/* Grows a table of the driver's while waiting for running kernels is expected anyway. */
-void cx_gpu_reserve_slots(struct gpu *, const struct device_kernel *);
-/* Whether the kernel may launch kernels. In doubt, it may. */
-bool cx_gpu_may_nest(struct gpu *, const struct device_kernel *);
+/* Sets `can_chain`, and grows a table of the driver's. May wait for running kernels. Fails only if
+ * memory has run out. */
+cuexec_status cx_gpu_prepare_chains(struct gpu *, struct device_kernel *);
 void cx_gpu_memory_close(struct gpu *);
 
 /* The entries of the table that are not in device.c. */

@@ -87,14 +87,13 @@ cuexec_status cx_gpu_kernel_load(struct device *device, const cuexec_kernel_opti
 
     struct device_kernel *kernel = describe(gpu, function, options->name);
     status = kernel ? check_params(options, kernel) : CUEXEC_E_NO_MEMORY;
-    if (status != CUEXEC_OK) {
+    if (status == CUEXEC_OK)
+        status = cx_gpu_prepare_chains(gpu, kernel);
+    if (status == CUEXEC_OK)
+        *out = kernel;
+    else
         free(kernel);
-        return status;
-    }
-    kernel->nests = cx_gpu_may_nest(gpu, kernel);
-    cx_gpu_reserve_slots(gpu, kernel);
-    *out = kernel;
-    return CUEXEC_OK;
+    return status;
 }
 
 void **cx_gpu_arg_pointers(struct gpu *gpu, const struct device_launch *launch)

@@ -47,6 +47,7 @@ cuexec_status cx_host_kernel_load(struct device *device, const cuexec_kernel_opt
                              options->param_count, &params);
     if (!kernel)
         return CUEXEC_E_NO_MEMORY;
+    kernel->can_chain = true;
     for (size_t i = 0; i < options->param_count; i++) {
         params[i] = (struct device_param){kernel->args_size, options->param_sizes[i]};
         kernel->args_size += round_up(params[i].size, _Alignof(max_align_t));
