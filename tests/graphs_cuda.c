@@ -1,4 +1,4 @@
-/* Closures that break a real capture. */
+/* Closures that break a real capture, or branch it. */
 #include "support/support.h"
 
 #include <cuda_runtime_api.h>
@@ -55,4 +55,46 @@ TEST(a_closure_that_breaks_a_graphs_capture_fails_it_and_the_next_capture_works)
     assert_ok(cuexec_future_await(capture_range(graph, journal, 0, 2)));
     assert_ok(await_replay(fx.stream, graph));
     assert_journal_counts_to(journal, 2);
+}
+
+struct branch {
+    struct journal *journal;
+    cudaStream_t side;
+    cudaEvent_t event;
+};
+
+static cuexec_status follow(cudaStream_t waiter, cudaStream_t stream, cudaEvent_t event)
+{
+    cudaError_t status = cudaEventRecord(event, stream);
+    return (cuexec_status)(status ? status : cudaStreamWaitEvent(waiter, event, 0));
+}
+
+static cuexec_status nest_in_a_branch(void *native, void *arg)
+{
+    struct branch *branch = arg;
+    void *args[] = {&branch->journal, &(uint64_t){7}};
+    bool failed = follow(branch->side, native, branch->event) ||
+                  fx.gpu->launch(branch->side, K_NESTED, args) ||
+                  fx.gpu->launch(native, K_EMPTY, NULL) ||
+                  follow(native, branch->side, branch->event);
+    return failed ? OWN_CODE : CUEXEC_OK;
+}
+
+static cuexec_status capture_a_branch(cuexec_stream *stream, void *branch)
+{
+    cuexec_future_detach(cuexec_stream_call(stream, nest_in_a_branch, branch));
+    return CUEXEC_OK;
+}
+
+TEST(a_replay_covers_the_children_of_a_kernel_that_ends_a_branch)
+{
+    struct branch branch = {.journal = journal_new(1)};
+    assert_ok(cudaStreamCreateWithFlags(&branch.side, cudaStreamNonBlocking));
+    assert_ok(cudaEventCreateWithFlags(&branch.event, cudaEventDisableTiming));
+    cuexec_graph *graph = graph_new();
+    assert_ok(await_capture(graph, capture_a_branch, &branch));
+    assert_ok(await_replay(fx.stream, graph));
+    assert_journal(branch.journal, ~(uint64_t)7);
+    assert_ok(cudaEventDestroy(branch.event));
+    assert_ok(cudaStreamDestroy(branch.side));
 }

@@ -17,6 +17,7 @@ programs = {
   'buffers': {'suites': both},
   'callback_captures': {'suites': both},
   'captures': {'suites': both},
+  'child_kernels': {'suites': both},
   'combinators': {'suites': both},
   'copies': {'suites': both},
   'copy_property': {'suites': both},

@@ -14,8 +14,6 @@ typedef struct cuexec_graph cuexec_graph;
  * It takes launches, stream closures, fills, and copies between buffers of which one is on the
  * device. Anything else gives CUEXEC_E_UNSUPPORTED and fails the capture. A stream closure runs
  * once, after this function has returned, so detach its future; what it enqueues is captured.
- *
- * Keep out kernels that launch kernels: in an updated graph, CUDA may not wait for their children.
  */
 typedef cuexec_status (*cuexec_capture_fn)(cuexec_stream *stream, void *arg);
 

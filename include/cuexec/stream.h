@@ -82,8 +82,7 @@ CUEXEC_API cuexec_future *cuexec_stream_call_copy(cuexec_stream *stream, cuexec_
  *
  * A run of these may be captured and go out as one launch, which is faster for small calls. Such a
  * closure must not wait for or query the stream, and its work may start only after the next few
- * have run. If it breaks the capture, all closures of that run fail. Its kernels must not launch
- * kernels: in an updated graph, CUDA may not wait for their children.
+ * have run. If it breaks the capture, all closures of that run fail.
  */
 CUEXEC_API cuexec_future *cuexec_stream_call_capturable(cuexec_stream *stream, cuexec_stream_fn fn,
                                                         void *arg) CUEXEC_MUST_USE;

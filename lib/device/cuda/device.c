@@ -56,6 +56,8 @@ static void gpu_close(struct device *device)
     cx_gpu_memory_close(gpu);
     if (gpu->idle)
         RELEASE(gpu, cudaStreamDestroy, gpu->idle);
+    if (gpu->last_node)
+        RELEASE(gpu, cudaEventDestroy, gpu->last_node);
     free(gpu->arg_pointers);
     free(gpu);
 }
@@ -194,6 +196,8 @@ static cuexec_status start(struct gpu *gpu)
         status = DRIVER(gpu, cuCtxGetId, gpu->context, &gpu->context_id);
     if (status == CUEXEC_OK)
         status = CUDART(cudaStreamCreateWithFlags, &gpu->idle, cudaStreamNonBlocking);
+    if (status == CUEXEC_OK)
+        status = CUDART(cudaEventCreateWithFlags, &gpu->last_node, cudaEventDisableTiming);
     return status;
 }
 

@@ -51,6 +51,7 @@ struct gpu {
     struct free_events frees;
     cudaMemPool_t device_pool, host_pool; /* made on first use */
     cudaStream_t idle;                    /* never has work, so a query can only report a fault */
+    cudaEvent_t last_node;                /* each captured graph records it; nothing waits for it */
     void **arg_pointers;                  /* scratch, with room for MAX_PARAMS */
 #define X(name, version) PFN_##name##_v##version name;
     DRIVER_FUNCTIONS(X)

@@ -9,13 +9,23 @@ cuexec_status cx_gpu_capture_begin(struct device *device, void *stream)
 
 cuexec_status cx_gpu_capture_end(struct device *device, void *stream, void **graph)
 {
+    struct gpu *gpu = gpu_of(device);
     /* A closure in the capture may have reset the device. */
-    if (!cx_gpu_is_there(gpu_of(device)))
+    if (!cx_gpu_is_there(gpu))
         return cx_gpu_failed(cudaErrorContextIsDestroyed, "the GPU");
+    /* If a graph ends in a kernel that launches kernels, the driver calls it finished while those
+     * still run. A node behind it does wait for them, unless it is an empty one. */
+    cuexec_status sealed =
+        CUDART(cudaEventRecordWithFlags, gpu->last_node, stream, cudaEventRecordExternal);
     cudaGraph_t made = NULL;
     cuexec_status status = CUDART(cudaStreamEndCapture, stream, &made);
-    *graph = made;
-    return status;
+    if (status != CUEXEC_OK)
+        return status;
+    if (sealed == CUEXEC_OK)
+        *graph = made;
+    else
+        cx_gpu_graph_free(device, made);
+    return sealed;
 }
 
 void cx_gpu_graph_free(struct device *device, void *graph)
