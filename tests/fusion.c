@@ -224,7 +224,7 @@ TEST(the_cache_of_chains_is_bounded_and_ends_with_its_runtime)
     assert_int_equal(spy_calls(SPY_chain_free), spy_calls(SPY_chain_new));
 }
 
-TEST(chains_are_built_and_freed_while_another_stream_is_gated)
+TEST(chains_are_built_and_freed_while_another_stream_is_gated, UNINSTRUMENTED)
 {
     struct test_lane lane = cramped_lane();
     struct gate *gate = gate_stream(fx.stream);
@@ -233,7 +233,7 @@ TEST(chains_are_built_and_freed_while_another_stream_is_gated)
     assert_true(spy_calls(SPY_chain_free) > 0);
 }
 
-TEST(more_sequences_than_the_default_cache_keeps_run_while_another_stream_is_gated)
+TEST(more_sequences_than_the_default_cache_keeps_run_while_another_stream_is_gated, UNINSTRUMENTED)
 {
     struct test_lane lane = lane_on(stream_named("varied"));
     struct gate *gate = gate_stream(fx.stream);
@@ -250,7 +250,7 @@ static cuexec_status count_links(void *out)
 }
 
 /* The driver would wait for the gate if it had to find room for more than about 4000 kernels. */
-TEST(the_default_cache_keeps_few_long_chains_while_another_stream_is_gated)
+TEST(the_default_cache_keeps_few_long_chains_while_another_stream_is_gated, UNINSTRUMENTED)
 {
     enum {
         SEQUENCES = 100,

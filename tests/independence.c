@@ -42,12 +42,12 @@ static void run_a_closure_past_63_gated_streams(void)
     }
 }
 
-TEST(a_closure_runs_while_63_gated_streams_hold_2000_launches_each)
+TEST(a_closure_runs_while_63_gated_streams_hold_2000_launches_each, UNINSTRUMENTED)
 {
     run_a_closure_past_63_gated_streams();
 }
 
-TEST(a_closure_runs_while_63_gated_streams_hold_2000_unfused_launches_each)
+TEST(a_closure_runs_while_63_gated_streams_hold_2000_unfused_launches_each, UNINSTRUMENTED)
 {
     fixture_start_unfused();
     run_a_closure_past_63_gated_streams();

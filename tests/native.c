@@ -58,7 +58,7 @@ TEST(a_plain_closure_is_in_order_on_a_wrapped_stream_too)
     interleave_plain_closures(stream_around(native_of(fx.stream)));
 }
 
-TEST(a_backlog_reaches_the_driver_before_a_plain_closure_uses_the_handle)
+TEST(a_backlog_reaches_the_driver_before_a_plain_closure_uses_the_handle, UNINSTRUMENTED)
 {
     fixture_start_unfused();
     void *native = native_of(fx.stream);
@@ -165,7 +165,8 @@ static cuexec_status take_the_handle_after_the_gate(void *arg)
     return status == CUEXEC_OK ? native_append(native, taker->journal, taker->value) : status;
 }
 
-TEST(a_closure_is_in_order_though_another_thread_first_takes_the_handle_while_it_runs)
+TEST(a_closure_is_in_order_though_another_thread_first_takes_the_handle_while_it_runs,
+     UNINSTRUMENTED)
 {
     cuexec_runtime_options options = fixture_options();
     options.flags |= CUEXEC_RUNTIME_NO_FUSION;
@@ -196,7 +197,7 @@ static cuexec_status drop_from_stream(void *native, void *future)
     return cuexec_future_drop(*(cuexec_future **)future);
 }
 
-TEST(a_stream_closure_that_runs_inside_a_plain_one_cannot_wait_for_it)
+TEST(a_stream_closure_that_runs_inside_a_plain_one_cannot_wait_for_it, UNINSTRUMENTED)
 {
     cuexec_runtime_options options = fixture_options();
     options.flags |= CUEXEC_RUNTIME_NO_FUSION;

@@ -161,7 +161,7 @@ TEST(a_sync_cannot_be_cancelled)
     assert_ok(cuexec_future_await(lazy));
 }
 
-TEST(destroying_a_stream_does_not_wait_for_the_device_and_its_work_still_runs)
+TEST(destroying_a_stream_does_not_wait_for_the_device_and_its_work_still_runs, UNINSTRUMENTED)
 {
     struct journal *journal = journal_new(500);
     struct gate *gate = gate_stream(fx.stream);

@@ -70,10 +70,6 @@ static cuexec_status enqueue_gate(void *native, void *arg)
 
 void gate_hold(struct gate *gate, cuexec_stream *stream)
 {
-    if (fx.gpu && test_is_instrumented()) {
-        print_message("an instrumented GPU cannot be gated\n");
-        skip();
-    }
     assert_ok(await_stream_call(stream, enqueue_gate, gate));
 }
 

@@ -61,7 +61,10 @@ static void run_body(const struct test *test)
 
 static void run_here(void **state)
 {
-    run_body(*state);
+    const struct test *test = *state;
+    if (test->flags & UNINSTRUMENTED && fx.gpu && test_is_instrumented())
+        skip();
+    run_body(test);
     fixture_verify();
 }
 

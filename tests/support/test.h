@@ -7,7 +7,7 @@
  * | variable                   | effect                                                       |
  * |----------------------------|--------------------------------------------------------------|
  * | CUEXEC_TEST_REQUIRE_GPU=1  | a missing GPU is a failure, not a skip                       |
- * | CUEXEC_TEST_INSTRUMENTED=1 | a tool slows the GPU and may run its kernels one at a time   |
+ * | CUEXEC_TEST_INSTRUMENTED=1 | a tool slows the GPU, and some of its calls wait for kernels |
  * | CUEXEC_TEST_SEED=N         | the first seed of the random tests                           |
  */
 #ifndef TESTS_SUPPORT_TEST_H
@@ -26,6 +26,9 @@ enum test_flag {
     /* Runs in a fresh process, which must end through exit(EXIT_ON_PURPOSE) and print nothing. If
      * the body returns, so does main(), and nothing is released. */
     EXITS = 1 << 4,
+    /* Skipped on an instrumented GPU. Behind a gate it queues hundreds of kernels or builds many
+     * graphs, and compute-sanitizer then waits for the gate within the driver's calls. */
+    UNINSTRUMENTED = 1 << 5,
 };
 
 enum {
