@@ -71,6 +71,45 @@ TEST(a_backlog_reaches_the_driver_before_a_plain_closure_uses_the_handle, UNINST
     assert_journal_counts_to(journal, 301);
 }
 
+enum {
+    LONG_BACKLOG = 300,
+};
+
+/* Has `stream` wait for a chain of `depth` streams with long backlogs, the first of them gated. */
+static struct gate *wait_for_backlogs(cuexec_stream *stream, int depth)
+{
+    cuexec_stream *ahead = stream_named(NULL);
+    struct gate *gate = gate_stream(ahead);
+    while (depth--) {
+        cuexec_stream *behind = depth ? stream_named(NULL) : stream;
+        assert_ok(append_range(ahead, journal_new(LONG_BACKLOG), 0, LONG_BACKLOG));
+        assert_ok(cuexec_stream_wait_stream(behind, ahead, 0));
+        ahead = behind;
+    }
+    return gate;
+}
+
+static cuexec_status take_the_handle_and_append(void *journal)
+{
+    return native_append(native_of(fx.stream), journal, 1);
+}
+
+TEST(a_plain_closure_stays_behind_work_that_waits_for_the_backlogs_of_other_streams, UNINSTRUMENTED)
+{
+    for (int variant = 0; variant < 4; variant++) {
+        fixture_start_unfused();
+        struct journal *journal = journal_new(2);
+        if (variant % 2)
+            native_of(fx.stream);
+        struct gate *gate = wait_for_backlogs(fx.stream, 1 + variant / 2);
+        assert_ok(append(fx.stream, journal, 0));
+        assert_ok(await_call(take_the_handle_and_append, journal));
+        gate_open(gate);
+        assert_ok(await_sync(fx.stream));
+        assert_journal_counts_to(journal, 2);
+    }
+}
+
 TEST(a_sync_covers_what_a_plain_closure_enqueued_on_an_idle_stream)
 {
     void *native = native_of(fx.stream);

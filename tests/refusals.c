@@ -1,4 +1,5 @@
 /* The device refuses a call, or memory or threads run out. Each fails only what needed it. */
+#include "stream/stream.h"
 #include "support/support.h"
 
 TEST(a_stream_or_kernel_that_the_device_refuses_fails_that_call_alone)
@@ -74,6 +75,41 @@ TEST(a_fault_fails_queued_closures_but_not_the_one_that_is_running)
     assert_injected(cuexec_runtime_health(fx.runtime));
     assert_int_equal(*runs, 0);
     assert_logged(CUEXEC_LOG_ERROR, SPY_MESSAGE);
+}
+
+static cuexec_status let_a_stall_last_for_long(void *arg)
+{
+    cuexec_stream *stream = arg;
+    if (stream->timeline.stalled_since)
+        stream->timeline.stalled_since = now_ns() - 11 * SECOND;
+    return CUEXEC_OK;
+}
+
+/* A check that fails stands for somebody else's capture. */
+static void await_stall(void)
+{
+    size_t failures = spy_failures(SPY_stream_check);
+    assert_eventually(spy_failures(SPY_stream_check) > failures + 4);
+}
+
+TEST(a_capture_of_a_shared_handle_gets_its_full_patience_after_one_that_a_cancellation_cut_short)
+{
+    spy_install();
+    native_of(fx.stream);
+    spy_fail(SPY_stream_check, 0, FOR_GOOD);
+    assert_ok(cuexec_stream_sleep(fx.stream, HOUR));
+    await_stall();
+    assert_ok(cuexec_stream_cancel(fx.stream));
+    assert_eventually(stats_now().operations_queued == 0);
+    spy_fail(SPY_stream_check, 0, 0);
+    assert_ok(cuexec_stream_recover(fx.stream));
+    assert_ok(await_sync(fx.stream));
+    assert_ok(await_call(let_a_stall_last_for_long, fx.stream));
+
+    spy_fail(SPY_stream_check, 0, 8);
+    assert_ok(cuexec_stream_sleep(fx.stream, 1));
+    assert_ok(await_sync(fx.stream));
+    assert_ok(cuexec_runtime_health(fx.runtime));
 }
 
 static void start_despite_shortage(enum resource resource)

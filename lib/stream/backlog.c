@@ -76,7 +76,8 @@ void cx_stream_wait_in(cuexec_stream *stream, struct list *list)
 
 void cx_stream_make_ready(cuexec_stream *stream)
 {
-    if (stream->backlog.first && !stream->held)
+    /* One that is being forced goes on by itself, and joining a list would stop it. */
+    if (stream->backlog.first && !stream->held && !stream->forced)
         cx_stream_wait_in(stream, &stream->engine->ready);
 }
 
@@ -100,6 +101,7 @@ void cx_stream_pop_many(cuexec_stream *stream, size_t count)
     for (size_t i = 0; i < count; i++)
         fifo_pop(&stream->backlog);
     stream->popped += count;
+    stream->timeline.stalled_since = 0;
     counter_add(&stream->runtime->operations_queued, -count);
     count_out(stream, op->kind, count);
 }

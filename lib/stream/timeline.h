@@ -22,7 +22,7 @@ struct timeline {
     uint64_t position;
     uint64_t ticketed;      /* the last ticket issued */
     uint64_t seen;          /* the last value read from the word */
-    uint64_t stalled_since; /* when a ticket that is required was first refused, or 0 */
+    uint64_t stalled_since; /* when the first operation was first refused a ticket, or 0 */
     bool captured;          /* a capture kept the last ticket out */
     bool watching_room;
     struct mark room_mark;
