@@ -39,6 +39,7 @@ lib_sources = files(
   'memory/data.c',
   'memory/loan.c',
   'memory/memory.c',
+  'memory/patience.c',
   'memory/pinned.c',
   'memory/release.c',
   'memory/share.c',

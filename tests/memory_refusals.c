@@ -27,6 +27,31 @@ TEST(a_fault_that_a_pinned_allocation_runs_into_fails_the_runtime)
     assert_logged(CUEXEC_LOG_ERROR, SPY_MESSAGE);
 }
 
+/* Emptying the cache checks the device again, after the check that each request begins with. */
+static void lose_the_device_while_the_pinned_cache_is_emptied(void)
+{
+    spy_install();
+    memory_now();
+    spy_fail(SPY_restore, 1, FOR_GOOD);
+}
+
+TEST(a_trim_that_finds_the_device_gone_fails_and_leaves_it_alone)
+{
+    lose_the_device_while_the_pinned_cache_is_emptied();
+    assert_injected(await_trim(0));
+    assert_int_equal(spy_calls(SPY_memory_trim), 0);
+    assert_logged(CUEXEC_LOG_ERROR, SPY_MESSAGE);
+}
+
+TEST(a_pinned_allocation_that_finds_the_device_gone_does_not_try_again, ONLY_HOST)
+{
+    cuexec_buffer *buffer;
+    lose_the_device_while_the_pinned_cache_is_emptied();
+    assert_injected(cuexec_buffer_new_pinned(fx.runtime, (size_t)1 << 60, &buffer));
+    assert_int_equal(spy_calls(SPY_pinned_alloc), 1);
+    assert_logged(CUEXEC_LOG_ERROR, SPY_MESSAGE);
+}
+
 TEST(a_query_or_a_trim_that_the_device_refuses_fails_alone)
 {
     cuexec_memory_info info = CUEXEC_MEMORY_INFO_INIT;
@@ -85,6 +110,22 @@ TEST(a_pageable_copy_that_the_device_refuses_at_any_step_fails_and_gives_its_slo
     }
     assert_copies_fail_at(SPY_copy, 5, STAGED_COPY);
     assert_copies_fail_at(SPY_copy, 15, STAGED_COPY);
+}
+
+/* A driver may have taken some rows of a copy that it refuses. */
+TEST(the_block_of_a_short_copy_that_was_refused_is_not_reused_until_the_device_has_passed_it)
+{
+    cuexec_buffer *buffer = device_buffer(fx.stream, KIB);
+    spy_install();
+    struct gate *gate = gate_stream(fx.stream);
+    spy_fail(SPY_copy, 0, 1);
+    cuexec_future *copy = download(fx.stream, zeros_new(KIB), buffer);
+    assert_eventually(spy_failures(SPY_copy) == 1);
+    assert_int_equal(memory_now().pinned_in_use, KIB);
+    gate_open(gate);
+    assert_injected(cuexec_future_await(copy));
+    assert_eventually(memory_now().pinned_in_use == 0);
+    assert_ok(cuexec_stream_recover(fx.stream));
 }
 
 TEST(staging_makes_do_with_one_slot_if_it_can_pin_no_more)

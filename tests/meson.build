@@ -51,6 +51,7 @@ programs = {
   'macros': {'suites': both},
   'memory_bad_input': {'suites': both},
   'memory_cuda': {'suites': ['gpu'], 'cudart': true},
+  'memory_cycles': {'suites': both},
   'memory_faults': {'suites': ['host', 'gpu-fault']},
   'memory_pressure': {'suites': both},
   'memory_refusals': {'suites': both},

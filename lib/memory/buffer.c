@@ -1,6 +1,7 @@
 /* Allocating buffers. */
 #include "memory/buffer.h"
 
+#include "memory/patience.h"
 #include "memory/pinned.h"
 #include "stream/engine.h"
 #include "stream/recording.h"
@@ -176,6 +177,45 @@ static void allocation_arrived(struct op *op)
     request->patience.frees_before = request->allocation->memory->frees_seen;
 }
 
+/* A further thread that may wait for a request. */
+struct sharer {
+    struct work work;
+    struct request *request; /* a reference */
+    struct patience patience;
+};
+
+static void run_sharer(struct work *work, cuexec_runtime *runtime)
+{
+    (void)runtime;
+    struct sharer *sharer = CONTAINER_OF(work, struct sharer, work);
+    struct request *request = sharer->request;
+    if (!cx_future_is_ready(&request->future)) {
+        struct memory *memory = request->allocation->memory;
+        cx_patience_share(memory, &request->patience, sharer->patience);
+        cx_memory_retry(&memory->awaiting_frees);
+    }
+    cx_future_release(&request->future);
+    free(sharer);
+}
+
+cuexec_status cx_buffer_expect(const char *call, cuexec_runtime *runtime, cuexec_future *allocated,
+                               const cuexec_stream *stream)
+{
+    struct patience patience = cx_patience_here(stream);
+    if (cx_future_is_ready(allocated) || !(patience.held || patience.in_task))
+        return CUEXEC_OK;
+    struct sharer *sharer = malloc(sizeof *sharer);
+    if (!sharer)
+        return cx_refuse_in(call, CUEXEC_E_NO_MEMORY);
+    *sharer = (struct sharer){{.run = run_sharer},
+                              CONTAINER_OF(cuexec_future_retain(allocated), struct request, future),
+                              patience};
+    /* A queue is sealed only when all requests have ended. */
+    if (!cx_queue_push_late(&runtime->queue, &sharer->work.item))
+        run_sharer(&sharer->work, runtime);
+    return CUEXEC_OK;
+}
+
 static cuexec_status pin(void *allocation)
 {
     return cx_pinned_fill(allocation);
@@ -244,7 +284,7 @@ static struct request *request_new(cuexec_buffer *buffer, const cuexec_stream *s
     if (request) {
         request->stream = stream;
         request->has_claim = false;
-        request->patience = patience_here(stream);
+        request->patience = cx_patience_here(stream);
         request->allocation = buffer->allocation;
         request->waiter.retry = retry_allocation;
     }

@@ -46,6 +46,10 @@ cuexec_status cx_buffer_give(const char *call, cuexec_buffer *, cuexec_stream *)
  * Keep the buffer until the future is ready. */
 cuexec_future *cx_buffer_new_aside(const char *call, cuexec_stream *, size_t size,
                                    cuexec_buffer **out);
+/* Call this before waiting for such a future, or having `stream` wait for it: it keeps the
+ * allocation from waiting for a free that may be waiting for this caller. `stream` may be NULL. */
+cuexec_status cx_buffer_expect(const char *call, cuexec_runtime *, cuexec_future *allocated,
+                               const cuexec_stream *stream);
 /* Downloads all of it, past the stream's bound. */
 cuexec_future *cx_buffer_download(const char *call, cuexec_stream *, void *dst, cuexec_buffer *);
 /* For the buffers that a collection keeps. */

@@ -12,8 +12,8 @@
 struct keeper {
     struct relay relay;
     cuexec_data *data;
-    cuexec_buffer *buffer; /* an upload's, with a reference */
-    struct listener allocation;
+    cuexec_buffer *buffer;      /* an upload's, with a reference */
+    struct listener allocation; /* an upload's, with a reference to the future */
     bool is_upload;
     struct node node;
 };
@@ -162,8 +162,11 @@ cuexec_status cuexec_data_write(cuexec_data *data, size_t offset, const void *by
 
     pthread_mutex_lock(&data->lock);
     while (status == CUEXEC_OK && !data->lent_mutably && data->uploads.first) {
-        cuexec_future *upload = cuexec_future_retain(
-            &CONTAINER_OF(data->uploads.first, struct keeper, node)->relay.future);
+        struct keeper *keeper = CONTAINER_OF(data->uploads.first, struct keeper, node);
+        status = cx_buffer_expect(__func__, data->stream->runtime, keeper->allocation.future, NULL);
+        if (status != CUEXEC_OK)
+            break;
+        cuexec_future *upload = cuexec_future_retain(&keeper->relay.future);
         pthread_mutex_unlock(&data->lock);
         status = cuexec_future_wait(upload);
         if (cx_future_is_ready(upload))
@@ -188,6 +191,7 @@ static void copy_done(struct relay *relay, struct error error)
         pthread_mutex_lock(&keeper->data->lock);
         list_remove(&keeper->data->uploads, &keeper->node);
         pthread_mutex_unlock(&keeper->data->lock);
+        cx_future_release(keeper->allocation.future);
     }
     cuexec_buffer_free(keeper->buffer);
     cx_future_release(&keeper->data->closure.future);
@@ -220,7 +224,6 @@ static void upload(struct listener *listener)
     struct keeper *keeper = CONTAINER_OF(listener, struct keeper, allocation);
     cuexec_data *data = keeper->data;
     bool allocated = listener->future->error.status == CUEXEC_OK;
-    cx_future_release(listener->future);
     cuexec_future *copy = allocated ? cuexec_stream_upload(data->stream, keeper->buffer, 0,
                                                            data->closure.arg, data->size)
                                     : cx_future_ok();

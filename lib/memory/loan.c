@@ -96,6 +96,9 @@ static cuexec_status borrow(const char *call, cuexec_stream *stream, const cuexe
             return call_off(loan);
         cuexec_data_retain(item->data);
     }
+    for (size_t i = 0; i < count; i++)
+        if (cx_buffer_expect(call, stream->runtime, loan->items[i].view->allocated, stream))
+            return call_off(loan);
     *out = loan;
     return CUEXEC_OK;
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/park.h"
 #include "core/future.h"
+#include "memory/patience.h"
 #include "memory/pinned.h"
 
 #include <cuexec/memory.h>
@@ -134,11 +135,12 @@ static cuexec_status query(void *arg)
     struct memory *memory = request->memory;
     struct device_memory device;
     cuexec_status status = DEVICE(memory->runtime, memory_query, &device);
+    if (status == CUEXEC_OK)
+        status = cx_pinned_evict(memory, false);
     if (status != CUEXEC_OK)
         return status;
     size_t freeing;
     cx_frees_pending(memory, NULL, &freeing);
-    cx_pinned_evict(memory, false);
     pthread_mutex_lock(&memory->lock);
     *request->info = (cuexec_memory_info){
         .size = sizeof *request->info,
@@ -163,8 +165,8 @@ static void run_query(struct work *work, cuexec_runtime *runtime)
 static cuexec_status trim(void *arg)
 {
     struct request *request = arg;
-    cx_pinned_evict(request->memory, true);
-    return DEVICE(request->memory->runtime, memory_trim, request->keep);
+    cuexec_status status = cx_pinned_evict(request->memory, true);
+    return status ? status : DEVICE(request->memory->runtime, memory_trim, request->keep);
 }
 
 static void trim_after_frees(struct memory_waiter *waiter)
@@ -201,7 +203,7 @@ static cuexec_future *submit(const char *call, cuexec_runtime *runtime, cuexec_m
     request->memory = memory;
     request->info = info;
     request->keep = keep;
-    request->patience = patience_here(NULL);
+    request->patience = cx_patience_here(NULL);
     if (cx_runtime_post(call, runtime, &request->work) != CUEXEC_OK)
         cx_future_refuse(&request->future);
     return &request->future;

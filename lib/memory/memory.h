@@ -49,20 +49,6 @@ struct pending_free {
     size_t unissued; /* what it waits for that is not with the device yet */
 };
 
-/* Which frees an allocation or a trim waits for: the earlier ones, but none that may be waiting for
- * its caller. An allocation also waits for later ones that only the device still holds up. */
-struct patience {
-    uint64_t frees_before;
-    const cuexec_stream *held; /* by the calling host function, or NULL */
-    bool in_task;
-    const cuexec_stream *stream; /* the allocation's, or NULL */
-};
-
-static inline struct patience patience_here(const cuexec_stream *stream)
-{
-    return (struct patience){0, cx_role.stream, cx_role.task || (stream && stream->group), stream};
-}
-
 struct memory_waiter {
     struct node node;
     void (*retry)(struct memory_waiter *); /* called once it is off its list */
@@ -76,8 +62,6 @@ void cx_allocation_free(struct allocation *);
 
 /* On the owner thread. */
 
-/* Whether such frees are pending, or any at all for NULL. Gives the device bytes in them. */
-bool cx_frees_pending(struct memory *, const struct patience *, size_t *bytes);
 /* Has those that are in the list now try again, in order. */
 void cx_memory_retry(struct list *waiters);
 

@@ -82,7 +82,7 @@ void cx_pinned_give(struct allocation *allocation)
     }
 }
 
-void cx_pinned_evict(struct memory *memory, bool everything)
+cuexec_status cx_pinned_evict(struct memory *memory, bool everything)
 {
     size_t keep = everything ? 0 : cache_bound(memory);
     while (cx_runtime_is_usable(memory->runtime)) {
@@ -95,10 +95,11 @@ void cx_pinned_evict(struct memory *memory, bool everything)
         }
         pthread_mutex_unlock(&memory->lock);
         if (!oldest)
-            return;
+            return CUEXEC_OK;
         DEVICE(memory->runtime, pinned_free, atomic_load(&oldest->address));
         cx_allocation_free(oldest);
     }
+    return cx_error_report(&memory->runtime->fault);
 }
 
 cuexec_status cx_pinned_fill(struct allocation *allocation)
@@ -107,8 +108,9 @@ cuexec_status cx_pinned_fill(struct allocation *allocation)
     void *address = NULL;
     cuexec_status status = DEVICE(memory->runtime, pinned_alloc, allocation->size, &address);
     if (status == CUEXEC_E_NO_MEMORY) {
-        cx_pinned_evict(memory, true);
-        status = DEVICE(memory->runtime, pinned_alloc, allocation->size, &address);
+        status = cx_pinned_evict(memory, true);
+        if (status == CUEXEC_OK)
+            status = DEVICE(memory->runtime, pinned_alloc, allocation->size, &address);
     }
     if (status != CUEXEC_OK)
         return cx_explain("pinning %zu bytes", allocation->size);

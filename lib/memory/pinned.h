@@ -19,7 +19,7 @@ cuexec_status cx_pinned_fill(struct allocation *);
 struct allocation *cx_pinned_new(struct memory *, size_t size);
 /* Gives it back once the stream has passed its last ticket. */
 void cx_pinned_give_later(struct allocation *, cuexec_stream *);
-/* Frees what is over the cache's bound, or everything. */
-void cx_pinned_evict(struct memory *, bool everything);
+/* Frees what is over the cache's bound, or everything. Fails if the runtime has failed. */
+cuexec_status cx_pinned_evict(struct memory *, bool everything);
 
 #endif

@@ -17,7 +17,7 @@
 
 enum step {
     STEP_FIRST,
-    STEP_SENT,     /* the device has all of it, and it needs a ticket */
+    STEP_SENT,     /* the device has all that it will get, and it needs a ticket */
     STEP_FETCHING, /* a short download is with the device, and needs a ticket */
     STEP_FETCHED,  /* the watcher has it, or has had it */
     STEP_DRAINING, /* the stream's earlier work needs a ticket */
@@ -89,10 +89,9 @@ static enum step begin_short(cuexec_stream *stream, struct transfer *transfer,
     copy_via(copy, atomic_load(&transfer->block->address), &in, &out);
     if (up)
         copy_rows(&in);
-    if (cx_copy_issue(stream, up ? &out : &in))
-        return up ? STEP_SENT : STEP_FETCHING;
-    cx_pinned_give(transfer->block);
-    return STEP_FIRST;
+    /* After a refusal too, the device may have some rows and use the block. */
+    bool issued = cx_copy_issue(stream, up ? &out : &in);
+    return issued && !up ? STEP_FETCHING : STEP_SENT;
 }
 
 /* Finds out what the program's side of the copy is. A failure marks the stream. */

@@ -1,0 +1,27 @@
+/* Which frees an allocation or a trim waits for: the earlier ones, but none that may be waiting for
+ * its caller. An allocation also waits for later ones that only the device still holds up. */
+#ifndef CX_MEMORY_PATIENCE_H
+#define CX_MEMORY_PATIENCE_H
+
+#include "memory/memory.h"
+
+/* Its streams are only to compare. */
+struct patience {
+    uint64_t frees_before;
+    const cuexec_stream *held; /* by the calling host function, or NULL */
+    bool in_task;
+    const cuexec_stream *stream; /* the allocation's, or NULL */
+};
+
+/* That of the calling thread, for a request on `stream`, which may be NULL. */
+struct patience cx_patience_here(const cuexec_stream *stream);
+
+/* On the owner thread. */
+
+/* Whether such frees are pending, or any at all for NULL. Gives the device bytes in them. */
+bool cx_frees_pending(struct memory *, const struct patience *, size_t *bytes);
+/* Takes a further caller into account: the first free that may be waiting for it, and those after
+ * that, no longer count as earlier. */
+void cx_patience_share(struct memory *, struct patience *, struct patience caller);
+
+#endif
