@@ -67,7 +67,7 @@ static cuexec_status trim(void *arg)
 static cuexec_future *borrow_first(struct scene *scene, cuexec_loan **loan)
 {
     cuexec_future *lent = lend_async(stream_named("first"), scene->data, CUEXEC_READ_ONLY, loan);
-    assert_int_equal(memory_now().freeing, MOST);
+    assert_true(memory_now().freeing >= MOST);
     assert_pending(lent);
     return lent;
 }
@@ -108,16 +108,22 @@ TEST(a_host_function_that_shares_a_waiting_loan_lets_it_wait_for_a_free_on_anoth
     struct scene scene = scene_new();
     cuexec_stream *hoarder = stream_named("hoarder");
     cuexec_buffer *buffer = device_buffer(hoarder, MOST);
-    struct gate *gate = gate_host(hoarder);
+    cuexec_buffer *crumb = device_buffer(fx.stream, KIB);
+    struct gate *gate = gate_host(hoarder), *turn = gate_host(fx.stream);
+    assert_ok(host_call(fx.stream, borrow_and_go_on, &scene));
+    struct gate *end = gate_new();
+    assert_ok(cuexec_stream_host_fn(fx.stream, then_pass, end));
+    buffer_free(crumb);
     buffer_free(buffer);
     cuexec_loan *loan;
     cuexec_future *lent = borrow_first(&scene, &loan);
-    assert_ok(host_call(fx.stream, borrow_and_go_on, &scene));
-    assert_ok(await_sync(fx.stream));
+    gate_open(turn);
+    gate_await_arrival(end);
     assert_pending(lent);
     gate_open(gate);
     assert_ok(await_restore(scene.loan));
     assert_ok(cuexec_future_await(lent));
+    gate_open(end);
     assert_ok(await_restore(loan));
 }
 

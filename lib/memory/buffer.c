@@ -20,6 +20,13 @@ struct request {
     struct memory_waiter waiter;
 };
 
+/* A further thread that may wait for a request. The request frees it when it ends. */
+struct sharer {
+    struct work work;
+    struct request *request; /* a reference, until the owner has seen this */
+    struct patience patience;
+};
+
 static bool request_needs(cuexec_future *future)
 {
     return cx_role.stream && CONTAINER_OF(future, struct request, future)->stream == cx_role.stream;
@@ -149,6 +156,10 @@ static void issue_allocation(cuexec_stream *stream, struct op *op)
         if (error.status != CUEXEC_OK)
             cx_memory_retry(&memory->awaiting_frees);
     }
+    for (struct patience *other; (other = request->patience.next);) {
+        request->patience.next = other->next;
+        free(CONTAINER_OF(other, struct sharer, patience));
+    }
     cx_future_finish(&request->future, error);
 }
 
@@ -177,25 +188,20 @@ static void allocation_arrived(struct op *op)
     request->patience.frees_before = request->allocation->memory->frees_seen;
 }
 
-/* A further thread that may wait for a request. */
-struct sharer {
-    struct work work;
-    struct request *request; /* a reference */
-    struct patience patience;
-};
-
 static void run_sharer(struct work *work, cuexec_runtime *runtime)
 {
     (void)runtime;
     struct sharer *sharer = CONTAINER_OF(work, struct sharer, work);
     struct request *request = sharer->request;
-    if (!cx_future_is_ready(&request->future)) {
-        struct memory *memory = request->allocation->memory;
-        cx_patience_share(memory, &request->patience, sharer->patience);
-        cx_memory_retry(&memory->awaiting_frees);
+    if (cx_future_is_ready(&request->future)) {
+        free(sharer);
+    } else {
+        sharer->patience.stream = request->stream;
+        sharer->patience.next = request->patience.next;
+        request->patience.next = &sharer->patience;
+        cx_memory_retry(&request->allocation->memory->awaiting_frees);
     }
     cx_future_release(&request->future);
-    free(sharer);
 }
 
 cuexec_status cx_buffer_expect(const char *call, cuexec_runtime *runtime, cuexec_future *allocated,

@@ -10,7 +10,7 @@ static bool is_pooled(const cuexec_stream *stream)
 struct patience cx_patience_here(const cuexec_stream *stream)
 {
     bool in_task = cx_role.task || is_pooled(cx_role.stream) || is_pooled(stream);
-    return (struct patience){0, cx_role.stream, in_task, stream};
+    return (struct patience){0, cx_role.stream, in_task, stream, NULL};
 }
 
 static bool may_wait_for_caller(const struct pending_free *pending, const struct patience *patience)
@@ -26,6 +26,9 @@ static bool is_awaited(const struct pending_free *pending, const struct patience
 {
     if (pending->number > patience->frees_before)
         return patience->stream && !pending->unissued;
+    for (const struct patience *other = patience->next; other; other = other->next)
+        if (pending->unissued && may_wait_for_caller(pending, other))
+            return false;
     return !may_wait_for_caller(pending, patience);
 }
 
@@ -41,17 +44,4 @@ bool cx_frees_pending(struct memory *memory, const struct patience *patience, si
         *bytes += pending->allocation->counted ? pending->allocation->size : 0;
     }
     return any;
-}
-
-void cx_patience_share(struct memory *memory, struct patience *patience, struct patience caller)
-{
-    caller.stream = patience->stream;
-    for (struct node *node = memory->frees.first; node; node = node->next) {
-        const struct pending_free *pending = CONTAINER_OF(node, struct pending_free, node);
-        if (pending->unissued && is_awaited(pending, patience) &&
-            may_wait_for_caller(pending, &caller)) {
-            patience->frees_before = pending->number - 1;
-            return;
-        }
-    }
 }

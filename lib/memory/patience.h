@@ -11,6 +11,7 @@ struct patience {
     const cuexec_stream *held; /* by the calling host function, or NULL */
     bool in_task;
     const cuexec_stream *stream; /* the allocation's, or NULL */
+    struct patience *next;       /* of a further caller that shares the allocation, or NULL */
 };
 
 /* That of the calling thread, for a request on `stream`, which may be NULL. */
@@ -20,8 +21,5 @@ struct patience cx_patience_here(const cuexec_stream *stream);
 
 /* Whether such frees are pending, or any at all for NULL. Gives the device bytes in them. */
 bool cx_frees_pending(struct memory *, const struct patience *, size_t *bytes);
-/* Takes a further caller into account: the first free that may be waiting for it, and those after
- * that, no longer count as earlier. */
-void cx_patience_share(struct memory *, struct patience *, struct patience caller);
 
 #endif
