@@ -164,14 +164,9 @@ static cuexec_status call_here(cuexec_runtime *runtime, cuexec_fn fn, void *arg)
 static void run_call(struct work *work, cuexec_runtime *runtime)
 {
     struct plain *plain = CONTAINER_OF(work, struct plain, work);
-    struct error error = NO_ERROR;
-    if (!claim(&plain->closure.future, runtime))
-        return;
-    if (call_here(runtime, plain->fn, plain->closure.arg) != CUEXEC_OK) {
-        error = cx_error_last();
-        cx_runtime_probe(runtime);
-    }
-    cx_future_finish(&plain->closure.future, error);
+    cuexec_future *future = &plain->closure.future;
+    if (claim(future, runtime))
+        cx_future_finish(future, cx_runtime_attempt(runtime, plain->fn, plain->closure.arg));
 }
 
 static cuexec_status call_there(cuexec_runtime *runtime, cuexec_fn fn, void *arg)

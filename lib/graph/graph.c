@@ -317,13 +317,9 @@ static void issue_replay(cuexec_stream *stream, struct op *op)
 static struct version *latest_for(const char *call, const cuexec_stream *stream,
                                   cuexec_graph *graph)
 {
-    if (check(call, graph) != CUEXEC_OK)
+    if (check(call, graph) != CUEXEC_OK ||
+        cx_stream_check_runtime(call, stream, graph->runtime, "graph") != CUEXEC_OK)
         return NULL;
-    if (graph->runtime != stream->runtime) {
-        (void)cx_refuse(CUEXEC_E_INVALID, "%s: the graph is of another runtime than stream \"%s\"",
-                        call, stream->name);
-        return NULL;
-    }
     cx_address_lock(graph);
     struct version *version = graph->latest;
     if (version)

@@ -210,7 +210,7 @@ static cuexec_status copy(const char *call, cuexec_stream *stream, struct side d
     if (status != CUEXEC_OK || !route.height)
         return status;
     /* The driver would make a copy within the host on the owner thread. */
-    if (!src.is_host && (end_is_on_device(&route.dst) || end_is_on_device(&route.src)))
+    if (!src.is_host && route_uses_device(&route))
         return submit_device_op(call, stream, &route, -1);
     cuexec_future *future = cx_transfer_new(
         call, stream, &route, src.is_host ? TRANSFER_SNAPSHOT : TRANSFER_BORROWING, &status);

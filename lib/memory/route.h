@@ -24,6 +24,12 @@ static inline bool end_is_on_device(const struct route_end *end)
     return end->allocation && !end->allocation->pinned;
 }
 
+/* Otherwise it is a copy within the host. */
+static inline bool route_uses_device(const struct route *route)
+{
+    return end_is_on_device(&route->dst) || end_is_on_device(&route->src);
+}
+
 /* On the owner. Returns false, with the stream marked, if a buffer has no memory. */
 bool cx_route_resolve(cuexec_stream *, const struct route *, struct device_copy *);
 

@@ -11,11 +11,7 @@ cuexec_status cx_buffer_check(const char *call, const cuexec_buffer *buffer,
 {
     if (!buffer)
         return cx_refuse_null(call, "a buffer");
-    if (buffer->runtime != stream->runtime)
-        return cx_refuse(CUEXEC_E_INVALID,
-                         "%s: the buffer is of another runtime than stream \"%s\"", call,
-                         stream->name);
-    return CUEXEC_OK;
+    return cx_stream_check_runtime(call, stream, buffer->runtime, "buffer");
 }
 
 /* With the lock. On the way it forgets streams that are gone, so that they do not pile up. */

@@ -175,7 +175,7 @@ cuexec_status cx_staging_start(struct memory *memory, const struct op *op,
                                const struct route *route, struct staging **out)
 {
     const cuexec_runtime_options *options = &memory->runtime->options;
-    bool crosses = end_is_on_device(&route->dst) || end_is_on_device(&route->src);
+    bool crosses = route_uses_device(route);
     size_t free_slots =
         (options->staging_slots ? options->staging_slots : DEFAULT_SLOTS) - memory->slots_in_use;
     if (crosses && !free_slots)

@@ -120,7 +120,7 @@ static void begin(cuexec_stream *stream, struct transfer *transfer)
     enum residence residence;
     if (cx_stream_can_issue(stream) && cx_route_resolve(stream, route, &copy) &&
         locate(stream, transfer, &residence)) {
-        bool crosses = end_is_on_device(&route->dst) || end_is_on_device(&route->src);
+        bool crosses = route_uses_device(route);
         if (crosses && residence == RESIDENCE_REACHABLE) {
             transfer->block = NULL;
             if (cx_copy_issue(stream, &copy))

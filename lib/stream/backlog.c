@@ -11,6 +11,15 @@ cuexec_status cx_stream_check(const char *call, const cuexec_stream *stream)
     return cx_runtime_check(call, stream->runtime);
 }
 
+cuexec_status cx_stream_check_runtime(const char *call, const cuexec_stream *stream,
+                                      const cuexec_runtime *runtime, const char *what)
+{
+    if (runtime == stream->runtime)
+        return CUEXEC_OK;
+    return cx_refuse(CUEXEC_E_INVALID, "%s: the %s is of another runtime than stream \"%s\"", call,
+                     what, stream->name);
+}
+
 static void arrive(struct work *work, cuexec_runtime *runtime)
 {
     (void)runtime;

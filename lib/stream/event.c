@@ -21,23 +21,15 @@ static cuexec_status check(const char *call, const cuexec_event *event)
     return cx_runtime_check(call, event->runtime);
 }
 
-static cuexec_status check_runtime(const char *call, const cuexec_stream *stream,
-                                   const cuexec_runtime *runtime, const char *what)
-{
-    if (runtime == stream->runtime)
-        return CUEXEC_OK;
-    return cx_refuse(CUEXEC_E_INVALID, "%s: the %s is of another runtime than stream \"%s\"", call,
-                     what, stream->name);
-}
-
 /* Marks the stream if the event or the flags are at fault. */
 static cuexec_status check_pair(const char *call, cuexec_stream *stream, const cuexec_event *event,
                                 unsigned flags)
 {
     cuexec_status status = cx_stream_check(call, stream);
-    if (status == CUEXEC_OK && (check(call, event) != CUEXEC_OK ||
-                                check_runtime(call, stream, event->runtime, "event") != CUEXEC_OK ||
-                                cx_flags_check(call, flags, CUEXEC_WAIT_ORDER_ONLY) != CUEXEC_OK))
+    if (status == CUEXEC_OK &&
+        (check(call, event) != CUEXEC_OK ||
+         cx_stream_check_runtime(call, stream, event->runtime, "event") != CUEXEC_OK ||
+         cx_flags_check(call, flags, CUEXEC_WAIT_ORDER_ONLY) != CUEXEC_OK))
         return cx_stream_refuse(stream);
     return status;
 }
@@ -121,7 +113,7 @@ cuexec_status cuexec_stream_wait_stream(cuexec_stream *stream, cuexec_stream *ot
     if (status != CUEXEC_OK)
         return status;
     if (cx_stream_check(__func__, other) != CUEXEC_OK ||
-        check_runtime(__func__, stream, other->runtime, "other stream") != CUEXEC_OK ||
+        cx_stream_check_runtime(__func__, stream, other->runtime, "other stream") != CUEXEC_OK ||
         cx_flags_check(__func__, flags, CUEXEC_WAIT_ORDER_ONLY) != CUEXEC_OK)
         return cx_stream_refuse(stream);
     /* The wait's own bound limits these recordings. */

@@ -105,6 +105,9 @@ void cx_stream_destroy(cuexec_stream *);
 
 /* Refuses NULL and an inherited stream. */
 cuexec_status cx_stream_check(const char *call, const cuexec_stream *);
+/* Refuses a `what`, such as "buffer", whose runtime is not the stream's. */
+cuexec_status cx_stream_check_runtime(const char *call, const cuexec_stream *,
+                                      const cuexec_runtime *, const char *what);
 /* Queues an operation. If that fails, the stream is marked and the operation is the caller's. */
 cuexec_status cx_stream_submit(const char *call, cuexec_stream *, const struct op_kind *,
                                struct op *);
