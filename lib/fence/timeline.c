@@ -83,7 +83,8 @@ cuexec_status cx_timeline_open(struct timeline *timeline, struct timelines *all,
     };
     list_append(&all->open, &timeline->node);
     all->open_count++;
-    all->urgent_count += urgency > 0;
+    for (unsigned level = 0; level < urgency; level++)
+        all->outranking[level]++;
     return CUEXEC_OK;
 }
 
@@ -98,7 +99,8 @@ void cx_timeline_close(struct timeline *timeline)
     cx_words_give(&all->words, timeline->word);
     list_remove(&all->open, &timeline->node);
     all->open_count--;
-    all->urgent_count -= timeline->urgency > 0;
+    for (unsigned level = 0; level < timeline->urgency; level++)
+        all->outranking[level]--;
     timeline->closed = true;
 }
 

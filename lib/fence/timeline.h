@@ -37,9 +37,10 @@ struct lead {
 struct timelines {
     cuexec_runtime *runtime;
     struct list open;
-    size_t open_count, urgent_count;
-    uint64_t in_flight;   /* entries in the driver's queues, as far as is known */
-    uint64_t since_sweep; /* entries issued since all words were last read */
+    size_t open_count;
+    size_t outranking[PRIORITY_LEVELS]; /* open ones that are more urgent than each level */
+    uint64_t in_flight;                 /* entries in the driver's queues, as far as is known */
+    uint64_t since_sweep;               /* entries issued since all words were last read */
     struct fence_kernel fence_kernels[MAX_FENCE_KERNELS];
     size_t next_fence_kernel;
     struct list unwritten; /* poll.c: those whose last fence is an event and nothing else */

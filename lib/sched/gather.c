@@ -53,20 +53,26 @@ static bool may_chain(const cuexec_stream *stream)
            !stream->timeline.capturing;
 }
 
+static size_t longest_chain(const cuexec_stream *stream)
+{
+    return stream_is_outranked(stream) ? OUTRANKED_CHAIN : CHAIN_MAX;
+}
+
 /* Chains end at the same places in each request, so that the same ones serve again. While it serves
  * several streams, the owner's time counts for more than this one's start. */
 static size_t usual_length(const cuexec_stream *stream)
 {
     size_t burst = stream->gathering.burst;
+    size_t longest = longest_chain(stream);
     size_t end = stream->scheduler->turns.crowd ? 0 : FIRST_CHAIN;
     if (end && end <= burst)
         end *= CHAIN_GROWTH;
-    return end > burst ? end - burst : CHAIN_MAX - (burst - end) % CHAIN_MAX;
+    return end > burst ? LESSER(end - burst, longest) : longest - (burst - end) % longest;
 }
 
 static size_t greatest_length(const cuexec_stream *stream)
 {
-    return LESSER(usual_length(stream) + SHORTEST_TAIL, CHAIN_MAX);
+    return LESSER(usual_length(stream) + SHORTEST_TAIL, longest_chain(stream));
 }
 
 /* Each piece that a burst is cut into costs a driver call, and a chain of a new length. So a burst
@@ -90,9 +96,10 @@ bool cx_gather_lingers(cuexec_stream *stream)
 
 void cx_gather_end_burst(cuexec_stream *stream)
 {
-    stream->gathering.burst = 0;
-    stream->gathering.after_kernel = false;
-    stream->gathering.alone -= stream->gathering.alone > 0;
+    struct gathering *gathering = &stream->gathering;
+    gathering->alone -= gathering->alone && gathering->burst;
+    gathering->burst = 0;
+    gathering->after_kernel = false;
 }
 
 void cx_gather_complete_shared(cuexec_stream *stream)

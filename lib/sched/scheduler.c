@@ -267,7 +267,7 @@ static enum stream_state issue_some(cuexec_stream *stream, size_t quantum)
     for (size_t start = backlog->popped; state == STREAM_RUNNING;) {
         if (!backlog->ops.first)
             return STREAM_IDLE;
-        bool ends_request = !quantum && backlog->popped == start && !first_op(stream)->kind->node &&
+        bool ends_request = backlog->popped - start == quantum && !first_op(stream)->kind->node &&
                             first_op(stream)->kind->fences;
         if ((backlog->popped - start >= quantum && !ends_request) || turns->overtime)
             return STREAM_READY;
@@ -285,8 +285,8 @@ static enum stream_state issue_some(cuexec_stream *stream, size_t quantum)
     return state;
 }
 
-/* Issues about `quantum` operations of a ready stream, or with 0 only a sync that is next, and
- * returns whether any was done. A stream that is closed may be gone afterwards. */
+/* Issues about `quantum` operations of a ready stream, which may be 0, and a sync right behind
+ * them. Returns whether any was done. A stream that is closed may be gone afterwards. */
 static bool advance(cuexec_stream *stream, size_t quantum)
 {
     struct turns *turns = &stream->scheduler->turns;
@@ -315,18 +315,19 @@ static void take_turn(struct turns *turns, cuexec_stream *stream)
     if (turns->last != stream)
         turns->crowd = CROWD_TURNS;
     turns->last = stream;
+    size_t quantum = stream_is_outranked(stream) ? OUTRANKED_CHAIN : QUANTUM;
     cuexec_stream *sharing[GROUP_MAX];
     size_t count = stream->coalesces ? cx_coalesce(stream, sharing) : 0;
     /* No other work may come between, so these turns are only for the requests' syncs. */
     for (size_t i = 0; i < count; i++)
         advance(sharing[i], 0);
-    if (!count && advance(stream, QUANTUM) && turns->crowd)
+    if (!count && advance(stream, quantum) && turns->crowd)
         turns->crowd--;
 }
 
 bool cx_scheduler_has_urgent(const struct scheduler *scheduler)
 {
-    return scheduler->timelines.urgent_count;
+    return scheduler->timelines.outranking[0];
 }
 
 bool cx_scheduler_has_ordinary_work(const struct scheduler *scheduler)

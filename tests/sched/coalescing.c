@@ -7,6 +7,7 @@ enum {
     CLIENTS = 4,
     ROUNDS = 8,
     MOST_ROUNDS = 2000,
+    ROUNDS_ALONE = 60, /* of the 64 that follow a slow graph */
 };
 
 static cuexec_stream *streams[CLIENTS];
@@ -168,7 +169,7 @@ TEST(launches_events_and_handles_follow_a_shared_graph_and_a_slow_one_is_not_rep
         assert_ok(await_sync(streams[i]));
     }
     assert_int_equal(journals[1]->count + behind_event->count + journals[3]->count, 3);
-    for (int round = 0; round < ROUNDS; round++)
+    for (int round = 0; round < ROUNDS_ALONE; round++)
         assert_in_range(run_round(stand_at_gate), 0, 1);
 }
 

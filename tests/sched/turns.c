@@ -6,6 +6,8 @@
 enum {
     FLOODED = 8,
     SLOW_CLOSURES = 20,
+    LONG_REQUEST = 160,
+    ROUNDS_TO_LEARN = 12,
 };
 
 /* The owner's. Each closure notes its stream's number. */
@@ -110,6 +112,39 @@ TEST(urgent_work_that_comes_during_a_turn_has_the_next_one)
     assert_eventually(stats_now().operations_queued == 0);
     assert_ok(await_call(do_nothing, NULL));
     assert_int_equal(place_of(1), 1);
+}
+
+/* The mean length of the graphs that long requests end up in, to the nearest below. */
+static uint64_t graph_length_on(cuexec_stream *stream)
+{
+    cuexec_stats before;
+    for (int round = 0; round < ROUNDS_TO_LEARN; round++) {
+        before = stats_now();
+        struct gate *gate = gate_owner();
+        for (int i = 0; i < LONG_REQUEST; i++)
+            assert_ok(launch_empty(stream));
+        cuexec_future *sync = cuexec_stream_sync(stream);
+        gate_open(gate);
+        assert_ok(cuexec_future_await(sync));
+    }
+    cuexec_stats after = stats_now();
+    assert_int_equal(after.graph_operations - before.graph_operations, LONG_REQUEST);
+    return LONG_REQUEST / (after.graphs_launched - before.graphs_launched);
+}
+
+TEST(graphs_are_short_only_while_there_is_a_more_urgent_stream)
+{
+    cuexec_stream *middle = stream_at(-1);
+    assert_in_range(graph_length_on(fx.stream), 8, 16);
+    assert_in_range(graph_length_on(middle), 32, 64);
+
+    cuexec_stream_options options = CUEXEC_STREAM_OPTIONS_INIT;
+    cuexec_stream *top;
+    options.priority = -2;
+    assert_ok(cuexec_stream_new(fx.runtime, &options, &top));
+    assert_in_range(graph_length_on(middle), 8, 16);
+    assert_ok(cuexec_stream_destroy(top));
+    assert_eventually(graph_length_on(middle) >= 32);
 }
 
 TEST(each_lower_priority_gets_turns_beside_a_flood_of_urgent_work)
