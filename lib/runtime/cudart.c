@@ -1,5 +1,8 @@
 /* The adapters form a list with one entry for each cudart. Further adapters of the same cudart
- * hang off that entry, and one of them takes its place when it is detached. */
+ * hang off that entry, and one of them takes its place when it is detached.
+ *
+ * No lock is held while an adapter is called. A cudart's first call takes the loader's lock, which
+ * the constructors and destructors that attach and detach already have. */
 #include "runtime/cudart.h"
 
 #include "base/process.h"
@@ -8,42 +11,27 @@
 #include <cuexec/runtime.h>
 #include <pthread.h>
 
-static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
-static cuexec_cudart *cudarts;
+/* A thread on its way through the list. */
+struct visit {
+    struct node node;
+    const cuexec_cudart *calling, *next;
+};
 
-/* The lock may prefer readers, and then busy owner threads could keep a writer out for ever. So a
- * writer holds the turnstile while it waits, and new readers queue there. */
-static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool writer_waits;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards all of this */
+static pthread_cond_t call_ended = PTHREAD_COND_INITIALIZER;
+static cuexec_cudart *cudarts;
+static struct list visits;
 
 static void reset_in_child(void)
 {
-    lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
-    turnstile = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    atomic_store(&writer_waits, false);
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    call_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    visits = (struct list){0};
 }
 
 AT_LOAD static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, reset_in_child);
-}
-
-static void lock_to_write(void)
-{
-    pthread_mutex_lock(&turnstile);
-    atomic_store(&writer_waits, true);
-    pthread_rwlock_wrlock(&lock);
-    atomic_store(&writer_waits, false);
-    pthread_mutex_unlock(&turnstile);
-}
-
-static void lock_to_read(void)
-{
-    if (atomic_load(&writer_waits)) {
-        pthread_mutex_lock(&turnstile);
-        pthread_mutex_unlock(&turnstile);
-    }
-    pthread_rwlock_rdlock(&lock);
 }
 
 /* The pointer to `cudart` if it is attached, else the NULL where it belongs. */
@@ -61,39 +49,66 @@ void cuexec_cudart_attach(cuexec_cudart *cudart)
 {
     if (!cudart || !cudart->last_error)
         return;
-    lock_to_write();
+    pthread_mutex_lock(&lock);
     cuexec_cudart **place = place_of(cudart);
     if (!*place) {
         cudart->next = cudart->same = NULL;
         *place = cudart;
     }
-    pthread_rwlock_unlock(&lock);
+    pthread_mutex_unlock(&lock);
+}
+
+static void remove_at(cuexec_cudart **place)
+{
+    const cuexec_cudart *cudart = *place;
+    if (cudart->same)
+        cudart->same->next = cudart->next;
+    *place = cudart->same ? cudart->same : cudart->next;
+    for (struct node *node = visits.first; node; node = node->next)
+        if (CONTAINER_OF(node, struct visit, node)->next == cudart)
+            CONTAINER_OF(node, struct visit, node)->next = *place;
+}
+
+static bool is_being_called(const cuexec_cudart *cudart)
+{
+    for (struct node *node = visits.first; node; node = node->next)
+        if (CONTAINER_OF(node, struct visit, node)->calling == cudart)
+            return true;
+    return false;
 }
 
 void cuexec_cudart_detach(cuexec_cudart *cudart)
 {
     if (!cudart)
         return;
-    lock_to_write();
+    int cancel_state = thread_defer_cancel();
+    pthread_mutex_lock(&lock);
     cuexec_cudart **place = place_of(cudart);
-    if (*place) {
-        if (cudart->same)
-            cudart->same->next = cudart->next;
-        *place = cudart->same ? cudart->same : cudart->next;
-    }
-    pthread_rwlock_unlock(&lock);
+    if (*place)
+        remove_at(place);
+    while (is_being_called(cudart))
+        pthread_cond_wait(&call_ended, &lock);
+    pthread_mutex_unlock(&lock);
+    thread_restore_cancel(cancel_state);
 }
 
 cuexec_status cx_cudart_clear_errors(void)
 {
     cuexec_status found = CUEXEC_OK;
-    lock_to_read();
-    for (const cuexec_cudart *cudart = cudarts; cudart; cudart = cudart->next) {
-        cuexec_status status = cudart->last_error();
+    pthread_mutex_lock(&lock);
+    struct visit visit = {.next = cudarts};
+    list_append(&visits, &visit.node);
+    while ((visit.calling = visit.next)) {
+        visit.next = visit.calling->next;
+        pthread_mutex_unlock(&lock);
+        cuexec_status status = visit.calling->last_error();
         if (status != CUEXEC_OK)
             found = status;
+        pthread_mutex_lock(&lock);
+        pthread_cond_broadcast(&call_ended);
     }
-    pthread_rwlock_unlock(&lock);
+    list_remove(&visits, &visit.node);
+    pthread_mutex_unlock(&lock);
     return found;
 }
 

@@ -253,17 +253,44 @@ TEST(detaching_a_cudart_waits_for_the_threads_that_are_calling_it_and_for_no_lat
 {
     static cuexec_cudart adapter = {.identity = &adapter, .last_error = hold_the_first_reader};
     reading = gate_new();
+    readers = 0;
     cuexec_cudart_attach(&adapter);
     struct thread *early = thread_start(clear_errors, NULL);
     gate_await_arrival(reading);
     struct thread *detacher = thread_start(detach, &adapter);
     assert_true(thread_blocks(detacher));
-    struct thread *late = thread_start(clear_errors, NULL);
-    assert_true(thread_blocks(late));
+    assert_ok(thread_join(thread_start(clear_errors, NULL)));
+    assert_true(thread_blocks(detacher));
     gate_open(reading);
     assert_ok(thread_join(early));
     assert_ok(thread_join(detacher));
-    assert_ok(thread_join(late));
+    assert_int_equal(readers, 1);
+}
+
+static cuexec_status must_not_be_called(void)
+{
+    readers += 100;
+    return CUEXEC_OK;
+}
+
+/* Constructors and destructors hold the loader's lock, which a cudart's first call waits for. */
+TEST(other_cudarts_come_and_go_while_a_thread_is_stuck_in_one, ONLY_HOST)
+{
+    static cuexec_cudart stuck = {.identity = &stuck, .last_error = hold_the_first_reader};
+    static cuexec_cudart next = {.identity = &next, .last_error = must_not_be_called};
+    static cuexec_cudart twin = {.identity = &stuck, .last_error = must_not_be_called};
+    reading = gate_new();
+    readers = 0;
+    cuexec_cudart_attach(&stuck);
+    cuexec_cudart_attach(&next);
+    struct thread *reader = thread_start(clear_errors, NULL);
+    gate_await_arrival(reading);
+    cuexec_cudart_attach(&twin);
+    cuexec_cudart_detach(&twin);
+    cuexec_cudart_detach(&next);
+    gate_open(reading);
+    assert_ok(thread_join(reader));
+    cuexec_cudart_detach(&stuck);
     assert_int_equal(readers, 1);
 }
 
