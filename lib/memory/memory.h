@@ -14,6 +14,7 @@ struct allocation {
     size_t size;
     bool pinned;
     bool out_of_reach;    /* of the library's kernels */
+    bool captured;        /* it is scratch of a graph's, and not the pool's */
     cuexec_future *owner; /* NULL unless it is the program's: dropping this lets go of it */
     unsigned char *_Atomic address; /* the owner writes it; NULL while there is no memory */
     bool counted;                   /* in the runtime's `device_bytes`; the owner's */

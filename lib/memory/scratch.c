@@ -10,55 +10,66 @@ struct request {
     void *address;
 };
 
-static cuexec_status allocate(struct request *request, void *native)
+static cuexec_status allocate(struct request *request)
 {
+    cuexec_runtime *runtime = request->runtime;
     struct memory *memory = request->memory;
-    struct allocation *allocation = cx_allocation_new("keeping it", memory, request->size, false);
-    if (!allocation)
-        return CUEXEC_E_NO_MEMORY;
-    cuexec_status status = cx_claim_at_once(allocation, native);
-    if (status != CUEXEC_OK) {
-        cx_allocation_free(allocation);
+    void *native;
+    cuexec_status status = DEVICE(runtime, stream_wrap, request->native, &native);
+    if (status != CUEXEC_OK)
         return status;
+    struct allocation *allocation = cx_allocation_new("keeping it", memory, request->size, false);
+    status = allocation ? cx_claim_at_once(allocation, native) : CUEXEC_E_NO_MEMORY;
+    if (status == CUEXEC_OK) {
+        allocation->captured = DEVICE(runtime, stream_check, native, false) == CUEXEC_E_INVALID;
+        request->address = atomic_load(&allocation->address);
+        cx_tree_insert(&memory->scratch, &allocation->in_scratch, (uintptr_t)request->address,
+                       NULL);
+    } else if (allocation) {
+        cx_allocation_free(allocation);
     }
-    request->address = atomic_load(&allocation->address);
-    cx_tree_insert(&memory->scratch, &allocation->in_scratch, (uintptr_t)request->address, NULL);
-    return CUEXEC_OK;
+    DEVICE(runtime, stream_free, native, true);
+    return status;
 }
 
-static cuexec_status release(struct request *request, void *native)
+static cuexec_status free_on_device(struct request *request)
+{
+    void *native;
+    cuexec_status status = DEVICE(request->runtime, stream_wrap, request->native, &native);
+    if (status != CUEXEC_OK)
+        return status;
+    status = DEVICE(request->runtime, memory_free, native, request->address);
+    DEVICE(request->runtime, stream_free, native, true);
+    return status;
+}
+
+static cuexec_status release(struct request *request)
 {
     struct memory *memory = request->memory;
     struct tree_node *node = cx_tree_find(&memory->scratch, (uintptr_t)request->address);
     if (!node)
         return cx_refuse(CUEXEC_E_INVALID, "%p is not scratch memory of this runtime",
                          request->address);
-    cuexec_status status = DEVICE(request->runtime, memory_free, native, request->address);
-    if (status != CUEXEC_OK)
-        return status;
     struct allocation *allocation = CONTAINER_OF(node, struct allocation, in_scratch);
+    cuexec_status status = free_on_device(request);
+    /* A capture that has failed takes no more calls, and its memory goes with it. */
+    if (status != CUEXEC_OK && !allocation->captured)
+        return status;
     size_t size = allocation->size;
     cx_tree_remove(&memory->scratch, node, NULL);
     cx_allocation_free(allocation);
     request->runtime->counters.device_bytes -= size;
     cx_memory_keep_threshold(request->runtime);
     cx_claims_free_ended(memory, size);
-    return CUEXEC_OK;
+    return status;
 }
 
 static cuexec_status serve(void *arg)
 {
     struct request *request = arg;
-    cuexec_runtime *runtime = request->runtime;
-    void *native;
-    if (cx_runtime_has_failed(runtime))
-        return cx_error_report(&runtime->fault);
-    cuexec_status status = DEVICE(runtime, stream_wrap, request->native, &native);
-    if (status != CUEXEC_OK)
-        return status;
-    status = request->size ? allocate(request, native) : release(request, native);
-    DEVICE(runtime, stream_free, native, true);
-    return status;
+    if (cx_runtime_has_failed(request->runtime))
+        return cx_error_report(&request->runtime->fault);
+    return request->size ? allocate(request) : release(request);
 }
 
 static cuexec_status send(const char *call, struct request *request)

@@ -225,3 +225,28 @@ TEST(a_graph_that_allocates_can_be_replayed_on_two_streams_at_once, UNINSTRUMENT
     }
     assert_journal(journal, 7, 7, 7, 7);
 }
+
+static cuexec_status spoil_with_scratch(void *native, void *arg)
+{
+    (void)arg;
+    void *scratch;
+    cuexec_status status = cuexec_scratch_new(NULL, native, KIB, &scratch);
+    if (status != CUEXEC_OK)
+        return status;
+    status = cudaStreamSynchronize(native);
+    (void)cuexec_scratch_free(NULL, native, scratch);
+    return status;
+}
+
+static cuexec_status capture_spoiler(cuexec_stream *stream, void *arg)
+{
+    cuexec_future_detach(cuexec_stream_call_capturable(stream, spoil_with_scratch, arg));
+    return CUEXEC_OK;
+}
+
+TEST(the_scratch_of_a_capture_that_has_failed_counts_no_longer)
+{
+    assert_status(await_capture(graph_new(), capture_spoiler, NULL),
+                  cudaErrorStreamCaptureUnsupported);
+    assert_int_equal(memory_now().in_use, 0);
+}
