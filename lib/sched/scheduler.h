@@ -37,9 +37,9 @@ struct scheduler {
     struct list backlogs; /* backlog.c, on any thread */
 };
 
-/* Urgent work waits for the turn that is under way. So while a more urgent stream exists, a turn is
- * one chain of up to this many nodes. Many streams' chains then also fit the cache, which spares
- * the owner long builds. */
+/* Urgent work waits for the turn that is under way. So while a more urgent stream exists, a chain
+ * has at most this many nodes, and a turn about as many. Many streams' chains then also fit the
+ * cache, which spares the owner long builds. */
 #define OUTRANKED_CHAIN 16
 
 static inline bool stream_is_outranked(const cuexec_stream *stream)
