@@ -115,6 +115,7 @@ static enum graph_end gather_nodes(cuexec_stream *stream, struct node_run *run)
 {
     struct op *first = op_of(stream->backlog.ops.first);
     struct op *op = first;
+    size_t usual = usual_length(stream);
     size_t most = greatest_length(stream);
     size_t bytes = 0;
     size_t entries = 0;
@@ -136,9 +137,9 @@ static enum graph_end gather_nodes(cuexec_stream *stream, struct node_run *run)
     run->whole = op || run->fenced;
     if (run->fenced)
         return !op || op->kind->node ? END_SYNC : op->kind->ends_graph;
-    if (run->count <= usual_length(stream) || (op && run->count < most))
+    if (run->count <= usual || (op && run->count < most))
         return ended_by(op, run->count == most || too_large);
-    run->count = usual_length(stream);
+    run->count = usual;
     run->whole = true;
     return END_LIMIT;
 }
