@@ -187,7 +187,9 @@ cuexec_status cx_cpus_enter(struct cpu_owner *owner, const cpu_set_t *cpus)
 {
     /* A sandbox may forbid the call, and the thread then stays where it is. */
     if (CPU_COUNT(cpus) && sched_setaffinity(0, sizeof *cpus, cpus) != 0 && errno == EINVAL) {
-        remember(&(cpu_set_t){0});
+        cpu_set_t others;
+        (void)find_default(&others);
+        remember(&others);
         return cx_refuse(CUEXEC_E_INVALID,
                          "the process may use none of the CPUs in `cpus` or CUEXEC_CPUS");
     }
@@ -199,6 +201,12 @@ cuexec_status cx_cpus_enter(struct cpu_owner *owner, const cpu_set_t *cpus)
 void cx_cpus_leave(struct cpu_owner *owner)
 {
     change_owners(list_remove, owner);
+}
+
+void cx_cpus_expect_helper(void)
+{
+    cpu_set_t cpus;
+    find_helpers_cpus(&cpus);
 }
 
 void cx_cpus_follow(void)

@@ -30,6 +30,9 @@ struct cpu_owner {
 cuexec_status cx_cpus_enter(struct cpu_owner *, const cpu_set_t *);
 void cx_cpus_leave(struct cpu_owner *);
 
+/* Chooses a set if there is none yet. That reads the environment, which a helper must not do: by
+ * then the program may be changing it. */
+void cx_cpus_expect_helper(void);
 /* Moves the calling thread to the helpers' CPUs, at first and whenever the owners have changed. */
 void cx_cpus_follow(void);
 

@@ -163,6 +163,7 @@ static cuexec_status add_thread_and_unlock(struct job *job, void (*after)(struct
         helper->job = job;
         helper->after = after;
         helper->standstills = pool.standstills;
+        cx_cpus_expect_helper();
         status = cx_thread_start(helper_main, helper, NULL);
     } else {
         status = cx_refuse_in("starting a helper", CUEXEC_E_NO_MEMORY);

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 enum {
@@ -229,6 +230,38 @@ TEST(a_bad_list_of_cpus_is_refused_with_its_text, OWN_PROCESS | NO_RUNTIME)
     assert_invalid(cuexec_runtime_new(&absent, &fx.runtime), "may use none");
     setenv("CUEXEC_CPUS", "many", 1);
     assert_invalid(start_on(fx.device), "CUEXEC_CPUS is \"many\"");
+}
+
+static atomic_int helpers_reads;
+
+char *__real_getenv(const char *name);
+char *__wrap_getenv(const char *name);
+
+char *__wrap_getenv(const char *name)
+{
+    char thread[16] = "";
+    prctl(PR_GET_NAME, thread);
+    helpers_reads += strcmp(thread, "cuexec-helper") == 0;
+    return __real_getenv(name);
+}
+
+/* A helper outlives the call that started it, and the program may then call setenv(). */
+static void assert_helpers_leave_the_environment_alone(void)
+{
+    assert_ok(cuexec_fork_join(do_nothing, NULL, do_nothing, NULL, NULL));
+    assert_int_equal(helpers_reads, 0);
+}
+
+TEST(no_helper_reads_the_environment_without_a_runtime, OWN_PROCESS | NO_RUNTIME)
+{
+    assert_helpers_leave_the_environment_alone();
+}
+
+TEST(no_helper_reads_the_environment_after_a_start_has_failed, OWN_PROCESS | NO_RUNTIME)
+{
+    cuexec_runtime_options absent = options_on("1023");
+    assert_invalid(cuexec_runtime_new(&absent, &fx.runtime), "may use none");
+    assert_helpers_leave_the_environment_alone();
 }
 
 static char mount[PATH_MAX / 2];

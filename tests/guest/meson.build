@@ -8,7 +8,13 @@ guests = {
 }
 
 foreach name, suites : guests
-  program = executable('test-' + name, name + '.c', dependencies: support_dep, link_language: 'c')
+  program = executable(
+    'test-' + name,
+    name + '.c',
+    dependencies: support_dep,
+    link_args: name == 'cpus' ? ['-Wl,--wrap=getenv'] : [],
+    link_language: 'c',
+  )
   foreach suite : suites
     device = suite == 'host' ? 'host' : 'gpu'
     test(f'@name@-@device@', program, args: device, suite: suite, kwargs: suite_options[suite])
