@@ -19,11 +19,6 @@
 
 static cpu_set_t at_load;
 
-AT_LOAD static void remember_cpus(void)
-{
-    sched_getaffinity(0, sizeof at_load, &at_load);
-}
-
 static bool read_cpu(const char **text, size_t *cpu)
 {
     if (**text < '0' || **text > '9')
@@ -118,16 +113,21 @@ static void add_openmp_places(cpu_set_t *cpus)
     }
 }
 
+/* Later, dlsym() could wait for a plug-in's constructor that waits for the caller. */
+AT_LOAD static void remember_cpus(void)
+{
+    sched_getaffinity(0, sizeof at_load, &at_load);
+    if (openmp_binds_threads())
+        add_openmp_places(&at_load);
+}
+
 void cx_affinity_of_process(cpu_set_t *out)
 {
     CPU_ZERO(out);
     if (sched_getaffinity(getpid(), sizeof *out, out) != 0)
         return;
     int cancel_state = thread_defer_cancel();
-    bool by_openmp = openmp_binds_threads();
-    if (add_other_threads(out) || by_openmp)
+    if (add_other_threads(out) || openmp_binds_threads())
         CPU_OR(out, out, &at_load);
-    if (by_openmp)
-        add_openmp_places(out);
     thread_restore_cancel(cancel_state);
 }

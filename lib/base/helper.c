@@ -154,6 +154,12 @@ static void *helper_main(void *arg)
     return NULL;
 }
 
+static cuexec_status start_thread(void *(*run)(void *), void *arg)
+{
+    cx_cpus_expect_helper();
+    return cx_thread_start(run, arg, NULL);
+}
+
 /* With the lock held, which it releases. */
 static cuexec_status add_thread_and_unlock(struct job *job, void (*after)(struct job *))
 {
@@ -163,8 +169,7 @@ static cuexec_status add_thread_and_unlock(struct job *job, void (*after)(struct
         helper->job = job;
         helper->after = after;
         helper->standstills = pool.standstills;
-        cx_cpus_expect_helper();
-        status = cx_thread_start(helper_main, helper, NULL);
+        status = start_thread(helper_main, helper);
     } else {
         status = cx_refuse_in("starting a helper", CUEXEC_E_NO_MEMORY);
     }
@@ -306,7 +311,7 @@ cuexec_status cx_helper_reserve(void)
 {
     pthread_mutex_lock(&pool.lock);
     pool.reservations++;
-    cuexec_status status = pool.has_standby ? CUEXEC_OK : cx_thread_start(standby_main, NULL, NULL);
+    cuexec_status status = pool.has_standby ? CUEXEC_OK : start_thread(standby_main, NULL);
     pool.has_standby = status == CUEXEC_OK;
     if (status == CUEXEC_OK && !pool.threads)
         status = add_thread_and_unlock(NULL, NULL);

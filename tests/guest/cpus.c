@@ -232,17 +232,39 @@ TEST(a_bad_list_of_cpus_is_refused_with_its_text, OWN_PROCESS | NO_RUNTIME)
     assert_invalid(start_on(fx.device), "CUEXEC_CPUS is \"many\"");
 }
 
-static atomic_int helpers_reads;
+static atomic_int helpers_reads, lookups;
+static bool reads_are_slow;
 
 char *__real_getenv(const char *name);
 char *__wrap_getenv(const char *name);
+void *__real_dlsym(void *handle, const char *name);
+void *__wrap_dlsym(void *handle, const char *name);
 
 char *__wrap_getenv(const char *name)
 {
     char thread[16] = "";
     prctl(PR_GET_NAME, thread);
-    helpers_reads += strcmp(thread, "cuexec-helper") == 0;
+    helpers_reads += !strcmp(thread, "cuexec-helper") || !strcmp(thread, "cuexec-standby");
+    if (reads_are_slow)
+        nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
     return __real_getenv(name);
+}
+
+void *__wrap_dlsym(void *handle, const char *name)
+{
+    lookups++;
+    return __real_dlsym(handle, name);
+}
+
+/* A plug-in's constructor holds the loader's lock, and may wait for the thread that chooses. */
+TEST(choosing_cpus_under_openmp_leaves_the_loader_alone, OWN_PROCESS | NO_RUNTIME)
+{
+    setenv("OMP_PROC_BIND", "true", 1);
+    lookups = 0;
+    assert_ok(cuexec_fork_join(do_nothing, NULL, do_nothing, NULL, NULL));
+    cuexec_runtime_options absent = options_on("1023");
+    assert_invalid(cuexec_runtime_new(&absent, &fx.runtime), "may use none");
+    assert_int_equal(lookups, 0);
 }
 
 /* A helper outlives the call that started it, and the program may then call setenv(). */
@@ -255,6 +277,23 @@ static void assert_helpers_leave_the_environment_alone(void)
 TEST(no_helper_reads_the_environment_without_a_runtime, OWN_PROCESS | NO_RUNTIME)
 {
     assert_helpers_leave_the_environment_alone();
+}
+
+static cuexec_status pass_on(cuexec_status before, void *arg)
+{
+    (void)arg;
+    return before;
+}
+
+TEST(nor_does_the_standby_thread_of_a_first_continuation, OWN_PROCESS | NO_RUNTIME)
+{
+    cuexec_promise *promise;
+    reads_are_slow = true;
+    cuexec_future *after = cuexec_future_then(cuexec_promise_new(&promise), pass_on, NULL);
+    assert_ok(cuexec_promise_complete(promise, CUEXEC_OK));
+    assert_ok(cuexec_promise_destroy(promise));
+    assert_ok(cuexec_future_await(after));
+    assert_int_equal(helpers_reads, 0);
 }
 
 TEST(no_helper_reads_the_environment_after_a_start_has_failed, OWN_PROCESS | NO_RUNTIME)

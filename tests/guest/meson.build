@@ -12,7 +12,7 @@ foreach name, suites : guests
     'test-' + name,
     name + '.c',
     dependencies: support_dep,
-    link_args: name == 'cpus' ? ['-Wl,--wrap=getenv'] : [],
+    link_args: name == 'cpus' ? ['-Wl,--wrap=getenv,--wrap=dlsym'] : [],
     link_language: 'c',
   )
   foreach suite : suites
