@@ -151,10 +151,13 @@ typedef struct cuexec_cudart {
 } cuexec_cudart;
 
 /** Keeps a closure's last error in `cudart` from reaching the next. It is borrowed until detached.
+ *
+ * If a GPU's runtime has started and no adapter of that cudart is attached, this calls `last_error`
+ * once. An owner thread that made a plug-in's first CUDA call could deadlock with the loader.
  */
 CUEXEC_API void cuexec_cudart_attach(cuexec_cudart *cudart);
 
-/** Undoes cuexec_cudart_attach(). Blocks until no owner thread is calling it. */
+/** Undoes cuexec_cudart_attach(). Except at exit, it blocks while an owner thread is calling it. */
 CUEXEC_API void cuexec_cudart_detach(cuexec_cudart *cudart);
 
 /** In a closure on a GPU: clears the last errors of the attached cudarts, and returns one of them.

@@ -1,8 +1,9 @@
 /* The adapters form a list with one entry for each cudart. Further adapters of the same cudart
  * hang off that entry, and one of them takes its place when it is detached.
  *
- * No lock is held while an adapter is called. A cudart's first call takes the loader's lock, which
- * the constructors and destructors that attach and detach already have. */
+ * A cudart's first call takes the loader's lock, which the constructors and destructors that attach
+ * and detach already have. So no lock is held while an adapter is called, and once owners call
+ * them, a constructor makes that first call itself. */
 #include "runtime/cudart.h"
 
 #include "base/process.h"
@@ -21,12 +22,14 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards all of this *
 static pthread_cond_t call_ended = PTHREAD_COND_INITIALIZER;
 static cuexec_cudart *cudarts;
 static struct list visits;
+static bool visited;
 
 static void reset_in_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     call_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     visits = (struct list){0};
+    visited = false;
 }
 
 AT_LOAD static void watch_forks(void)
@@ -34,12 +37,18 @@ AT_LOAD static void watch_forks(void)
     pthread_atfork(NULL, NULL, reset_in_child);
 }
 
-/* The pointer to `cudart` if it is attached, else the NULL where it belongs. */
-static cuexec_cudart **place_of(const cuexec_cudart *cudart)
+static cuexec_cudart **entry_of(const cuexec_cudart *cudart)
 {
     cuexec_cudart **place = &cudarts;
     while (*place && (*place)->identity != cudart->identity)
         place = &(*place)->next;
+    return place;
+}
+
+/* The pointer to `cudart` if it is attached, else the NULL where it belongs. */
+static cuexec_cudart **place_of(const cuexec_cudart *cudart)
+{
+    cuexec_cudart **place = entry_of(cudart);
     while (*place && *place != cudart)
         place = &(*place)->same;
     return place;
@@ -50,6 +59,11 @@ void cuexec_cudart_attach(cuexec_cudart *cudart)
     if (!cudart || !cudart->last_error)
         return;
     pthread_mutex_lock(&lock);
+    if (visited && !*entry_of(cudart)) {
+        pthread_mutex_unlock(&lock);
+        (void)cudart->last_error();
+        pthread_mutex_lock(&lock);
+    }
     cuexec_cudart **place = place_of(cudart);
     if (!*place) {
         cudart->next = cudart->same = NULL;
@@ -86,7 +100,7 @@ void cuexec_cudart_detach(cuexec_cudart *cudart)
     cuexec_cudart **place = place_of(cudart);
     if (*place)
         remove_at(place);
-    while (is_being_called(cudart))
+    while (is_being_called(cudart) && !process_is_exiting())
         pthread_cond_wait(&call_ended, &lock);
     pthread_mutex_unlock(&lock);
     thread_restore_cancel(cancel_state);
@@ -98,6 +112,7 @@ cuexec_status cx_cudart_clear_errors(void)
     pthread_mutex_lock(&lock);
     struct visit visit = {.next = cudarts};
     list_append(&visits, &visit.node);
+    visited = true;
     while ((visit.calling = visit.next)) {
         visit.next = visit.calling->next;
         pthread_mutex_unlock(&lock);

@@ -3,6 +3,8 @@
  * live in pinned memory, which that teardown frees, so nothing here uses them. */
 #include "../support/support.h"
 
+#include "runtime/cudart.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -320,4 +322,31 @@ TEST(an_exit_gives_each_thread_that_is_busy_on_a_gpu_closed, EXITS | NO_RUNTIME 
 {
     moment = GPU_MOMENT;
     exit_amid_traffic();
+}
+
+static cuexec_status get_stuck_in_cudart(void)
+{
+    is_stuck = true;
+    never_return();
+}
+
+static cuexec_cudart stuck_cudart = {.identity = &stuck_cudart, .last_error = get_stuck_in_cudart};
+
+__attribute__((destructor)) static void detach_stuck_cudart(void)
+{
+    cuexec_cudart_detach(&stuck_cudart);
+}
+
+static cuexec_status ask_cudarts(void *arg)
+{
+    (void)arg;
+    return cx_cudart_clear_errors();
+}
+
+TEST(exit_does_not_wait_for_a_cudart_that_is_stuck, EXITS | ONLY_HOST)
+{
+    cuexec_cudart_attach(&stuck_cudart);
+    thread_start(ask_cudarts, NULL);
+    assert_eventually(is_stuck);
+    exit(EXIT_ON_PURPOSE);
 }

@@ -236,6 +236,15 @@ static cuexec_status hold_the_first_reader(void)
     return readers++ == 0 ? gate_pass(reading) : CUEXEC_OK;
 }
 
+static void attach_all(cuexec_cudart *const *adapters, size_t count)
+{
+    readers = 1;
+    for (size_t i = 0; i < count; i++)
+        cuexec_cudart_attach(adapters[i]);
+    reading = gate_new();
+    readers = 0;
+}
+
 static cuexec_status clear_errors(void *arg)
 {
     (void)arg;
@@ -252,9 +261,7 @@ static cuexec_status detach(void *adapter)
 TEST(detaching_a_cudart_waits_for_the_threads_that_are_calling_it_and_for_no_later_ones, ONLY_HOST)
 {
     static cuexec_cudart adapter = {.identity = &adapter, .last_error = hold_the_first_reader};
-    reading = gate_new();
-    readers = 0;
-    cuexec_cudart_attach(&adapter);
+    attach_all((cuexec_cudart *[]){&adapter}, 1);
     struct thread *early = thread_start(clear_errors, NULL);
     gate_await_arrival(reading);
     struct thread *detacher = thread_start(detach, &adapter);
@@ -265,6 +272,21 @@ TEST(detaching_a_cudart_waits_for_the_threads_that_are_calling_it_and_for_no_lat
     assert_ok(thread_join(early));
     assert_ok(thread_join(detacher));
     assert_int_equal(readers, 1);
+}
+
+TEST(once_owners_call_cudarts_a_new_one_has_its_first_call_as_it_is_attached, ONLY_HOST)
+{
+    static cuexec_cudart first = {.identity = &first, .last_error = take_last_error};
+    static cuexec_cudart second = {.identity = &first, .last_error = take_last_error};
+    cx_cudart_clear_errors();
+    last_error = OWN_CODE;
+    cuexec_cudart_attach(&first);
+    assert_ok(last_error);
+    last_error = OWN_CODE;
+    cuexec_cudart_attach(&second);
+    assert_status(last_error, OWN_CODE);
+    cuexec_cudart_detach(&first);
+    cuexec_cudart_detach(&second);
 }
 
 static cuexec_status must_not_be_called(void)
@@ -279,10 +301,7 @@ TEST(other_cudarts_come_and_go_while_a_thread_is_stuck_in_one, ONLY_HOST)
     static cuexec_cudart stuck = {.identity = &stuck, .last_error = hold_the_first_reader};
     static cuexec_cudart next = {.identity = &next, .last_error = must_not_be_called};
     static cuexec_cudart twin = {.identity = &stuck, .last_error = must_not_be_called};
-    reading = gate_new();
-    readers = 0;
-    cuexec_cudart_attach(&stuck);
-    cuexec_cudart_attach(&next);
+    attach_all((cuexec_cudart *[]){&stuck, &next}, 2);
     struct thread *reader = thread_start(clear_errors, NULL);
     gate_await_arrival(reading);
     cuexec_cudart_attach(&twin);
