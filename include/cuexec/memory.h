@@ -166,7 +166,7 @@ CUEXEC_API cuexec_status cuexec_scratch_new(cuexec_runtime *runtime, void *nativ
 /** As `cudaFreeAsync`, for what cuexec_scratch_new() gave, and in the same manner. NULL is ignored.
  *
  * A closure that may be captured must free all the scratch that it allocates, and no other. What is
- * never freed goes with the runtime.
+ * never freed goes with the runtime, unless it was captured: that stays until the process ends.
  */
 CUEXEC_API cuexec_status cuexec_scratch_free(cuexec_runtime *runtime, void *native_stream,
                                              void *memory);

@@ -131,7 +131,7 @@ struct device_ops {
     /* Checks a foreign handle, and gives the one to use for it. */
     cuexec_status (*stream_wrap)(struct device *, void *foreign, void **stream);
     void (*stream_free)(struct device *, void *stream, bool wrapped);
-    /* Fails if the stream is capturing. With `end`, it also ends and discards that capture. */
+    /* Gives CUEXEC_PENDING if the stream is capturing. With `end`, it ends and discards that. */
     cuexec_status (*stream_check)(struct device *, void *stream, bool end);
     /* Whether a chain launches on it as a kernel would, which some of its attributes rule out. */
     bool (*stream_can_chain)(struct device *, void *stream);

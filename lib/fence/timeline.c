@@ -337,11 +337,22 @@ void cx_timeline_watch(struct timeline *timeline, struct fence_callback *callbac
     cx_watcher_add(&timeline->all->watcher, callback, urgent);
 }
 
+static cuexec_status refuse_capture(struct timeline *timeline, bool end)
+{
+    cuexec_status status = DEVICE(timeline->runtime, stream_check, timeline->native, end);
+    if (status == CUEXEC_PENDING)
+        return cx_refuse(CUEXEC_E_INVALID, "a capture must begin and end within one closure");
+    return status;
+}
+
 cuexec_status cx_timeline_check_handle(struct timeline *timeline)
 {
-    if (!timeline->shared)
-        return CUEXEC_OK;
-    return DEVICE(timeline->runtime, stream_check, timeline->native, false);
+    return timeline->shared ? refuse_capture(timeline, false) : CUEXEC_OK;
+}
+
+cuexec_status cx_timeline_take_back(struct timeline *timeline)
+{
+    return timeline->capturing ? CUEXEC_OK : refuse_capture(timeline, true);
 }
 
 cuexec_status cx_timeline_begin_capture(struct timeline *timeline)

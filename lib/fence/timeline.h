@@ -178,6 +178,8 @@ void cx_timeline_watch(struct timeline *, struct fence_callback *,
 
 /* Fails if somebody else is capturing a shared handle: what went there now would not run. */
 cuexec_status cx_timeline_check_handle(struct timeline *);
+/* Follows cx_timeline_lend(). Fails if the borrower has left a capture open, and discards that. */
+cuexec_status cx_timeline_take_back(struct timeline *);
 /* Between these two, what is issued is captured into a graph, and does not run. */
 cuexec_status cx_timeline_begin_capture(struct timeline *);
 cuexec_status cx_timeline_end_capture(struct timeline *, struct device_graph **graph);

@@ -21,7 +21,7 @@ static cuexec_status allocate(struct request *request)
     struct allocation *allocation = cx_allocation_new("keeping it", memory, request->size, false);
     status = allocation ? cx_claim_at_once(allocation, native) : CUEXEC_E_NO_MEMORY;
     if (status == CUEXEC_OK) {
-        allocation->captured = DEVICE(runtime, stream_check, native, false) == CUEXEC_E_INVALID;
+        allocation->captured = DEVICE(runtime, stream_check, native, false) == CUEXEC_PENDING;
         request->address = atomic_load(&allocation->address);
         cx_tree_insert(&memory->scratch, &allocation->in_scratch, (uintptr_t)request->address,
                        NULL);
@@ -52,8 +52,8 @@ static cuexec_status release(struct request *request)
                          request->address);
     struct allocation *allocation = CONTAINER_OF(node, struct allocation, in_scratch);
     cuexec_status status = free_on_device(request);
-    /* A capture that has failed takes no more calls, and its memory goes with it. */
-    if (status != CUEXEC_OK && !allocation->captured)
+    /* The device takes no more calls for a capture that has failed, whose memory goes with it. */
+    if (status != CUEXEC_OK && !(allocation->captured && status > 0))
         return status;
     size_t size = allocation->size;
     cx_tree_remove(&memory->scratch, node, NULL);

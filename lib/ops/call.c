@@ -20,8 +20,8 @@ struct error cx_call_run(cuexec_stream *stream, const struct stream_call *call)
     cx_timeline_count(&stream->timeline, CLOSURE_ENTRIES);
     cx_runtime_end_closure(runtime);
     cx_runtime_restore(runtime, call->label, error.status != CUEXEC_OK);
-    if (cx_runtime_has_failed(runtime) || stream->timeline.capturing ||
-        DEVICE(runtime, stream_check, native, true) == CUEXEC_OK || error.status != CUEXEC_OK)
+    if (cx_runtime_has_failed(runtime) || cx_timeline_take_back(&stream->timeline) == CUEXEC_OK ||
+        error.status != CUEXEC_OK)
         return error;
     cx_explain("a stream closure on \"%s\"", stream->name);
     return cx_error_last();

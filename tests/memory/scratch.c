@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define PER_THREAD ((void *)2) /* cudaStreamPerThread */
+
 struct detour {
     unsigned char *dst;
     const unsigned char *src;
@@ -126,6 +128,40 @@ TEST(a_replay_keeps_its_scratch_when_its_graph_is_destroyed)
     assert_added_twice(&detour);
 }
 
+static cuexec_status free_at_second_try(void *native, void *arg)
+{
+    (void)arg;
+    void *scratch;
+    cuexec_status status = cuexec_scratch_new(NULL, native, KIB, &scratch);
+    if (status == CUEXEC_OK && cuexec_scratch_free(NULL, PER_THREAD, scratch) == CUEXEC_OK)
+        return OWN_CODE;
+    return status == CUEXEC_OK ? cuexec_scratch_free(NULL, native, scratch) : status;
+}
+
+TEST(a_refused_free_can_be_tried_again_under_capture)
+{
+    assert_ok(cuexec_stream_call_cached(fx.stream, free_at_second_try, NULL, 0));
+    assert_ok(await_sync(fx.stream));
+    assert_int_equal(memory_now().in_use, 0);
+}
+
+static cuexec_status fail_around_scratch(void *native, void *arg)
+{
+    (void)arg;
+    cuexec_status own = cuexec_fail(OWN_CODE, OWN_MESSAGE);
+    void *scratch;
+    cuexec_status status = cuexec_scratch_new(NULL, native, KIB, &scratch);
+    if (status == CUEXEC_OK)
+        status = cuexec_scratch_free(NULL, native, scratch);
+    return status == CUEXEC_OK ? own : status;
+}
+
+TEST(scratch_under_capture_leaves_the_last_error_alone)
+{
+    assert_ok(cuexec_stream_call_cached(fx.stream, fail_around_scratch, NULL, 0));
+    assert_own_failure(await_sync(fx.stream));
+}
+
 TEST(scratch_shares_the_limit_with_buffers_and_running_out_names_the_sizes)
 {
     fixture_start_limited(MIB);
@@ -170,9 +206,8 @@ TEST(bad_input_is_refused_and_loses_nothing)
     assert_refused(cuexec_scratch_new(fx.runtime, NULL, SIZE_MAX, &scratch), CUEXEC_E_NO_MEMORY,
                    "cuexec_scratch_new");
 
-    void *per_thread = (void *)2; /* cudaStreamPerThread */
     assert_ok(cuexec_scratch_new(fx.runtime, NULL, KIB, &scratch));
-    assert_invalid(cuexec_scratch_free(fx.runtime, per_thread, scratch), "cudaStreamPerThread");
+    assert_invalid(cuexec_scratch_free(fx.runtime, PER_THREAD, scratch), "cudaStreamPerThread");
     assert_invalid(cuexec_scratch_free(fx.runtime, NULL, (char *)scratch + 1), "not scratch");
     assert_invalid(cuexec_scratch_free(other_runtime(), NULL, scratch), "not scratch");
     assert_ok(cuexec_scratch_free(fx.runtime, NULL, scratch));

@@ -47,7 +47,7 @@ cuexec_status cx_gpu_stream_check(struct device *device, void *stream, bool end)
         RELEASE(gpu, cudaStreamEndCapture, stream, &graph);
     if (graph)
         RELEASE(gpu, cudaGraphDestroy, graph);
-    return cx_refuse(CUEXEC_E_INVALID, "a capture must begin and end within one closure");
+    return CUEXEC_PENDING;
 }
 
 bool cx_gpu_stream_can_chain(struct device *device, void *stream)

@@ -65,16 +65,7 @@ static void host_unmap(struct device *device, void *pages)
     (void)pages;
 }
 
-/* Host streams cannot be captured from outside. */
-static cuexec_status host_stream_check(struct device *device, void *stream, bool end)
-{
-    (void)device;
-    (void)stream;
-    (void)end;
-    return CUEXEC_OK;
-}
-
-/* Nor have they attributes, or anything left to do once they have finished. */
+/* Host streams have no attributes, and nothing left to do once they have finished. */
 static bool host_stream_agrees(struct device *device, void *stream)
 {
     (void)device;
@@ -114,7 +105,7 @@ static const struct device_ops host_ops = {
     .stream_new = cx_host_stream_new,
     .stream_wrap = cx_host_stream_wrap,
     .stream_free = cx_host_stream_free,
-    .stream_check = host_stream_check,
+    .stream_check = cx_host_stream_check,
     .stream_can_chain = host_stream_agrees,
     .stream_sync = host_stream_agrees,
     .fence = host_fence,

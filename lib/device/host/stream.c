@@ -147,6 +147,17 @@ struct fifo *cx_host_divert(void *native, struct fifo *graph)
     return last;
 }
 
+/* Only the library can capture a host stream, so there is never a capture to end. */
+cuexec_status cx_host_stream_check(struct device *device, void *native, bool end)
+{
+    (void)end;
+    const struct host_stream *stream = native;
+    pthread_mutex_lock(&host_of(device)->lock);
+    bool capturing = stream->graph != NULL;
+    pthread_mutex_unlock(&host_of(device)->lock);
+    return capturing ? CUEXEC_PENDING : CUEXEC_OK;
+}
+
 void cx_host_submit_one(void *stream, struct command *command)
 {
     struct fifo commands = {0};
