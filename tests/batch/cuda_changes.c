@@ -10,10 +10,10 @@ enum {
     DEEP = 200,
 };
 
-/* Returns what the kernel has written, once its launches come from a cached graph. */
-static int warm(cuexec_kernel *kernel, int n)
+/* Returns what the kernel has written, once its launches come from a cached graph. Patching in a
+ * new argument would refresh a stale node, so `out` stays the same. */
+static int warm(cuexec_kernel *kernel, int *out, int n)
 {
-    int *out = counter_new();
     uint64_t before = stats_now().launches_fused;
     for (int round = 0; round < ROUNDS_TO_LEARN; round++) {
         assert_ok(launch_gpu_only(fx.stream, kernel, out, n));
@@ -45,6 +45,7 @@ static cuexec_kernel *register_handle(const void *handle)
 
 TEST(a_kernel_that_is_loaded_again_runs_its_new_code_whether_or_not_it_was_unregistered)
 {
+    int *out = counter_new();
     for (int version = 1; version <= 24; version++) {
         CUlibrary library;
         CUkernel handle;
@@ -52,7 +53,7 @@ TEST(a_kernel_that_is_loaded_again_runs_its_new_code_whether_or_not_it_was_unreg
             CU(cuLibraryLoadData, 12000)(&library, ptx_of(version), NULL, NULL, 0, NULL, NULL, 0));
         assert_ok(CU(cuLibraryGetKernel, 12000)(&handle, library, "versioned"));
         cuexec_kernel *kernel = register_handle(handle);
-        assert_int_equal(warm(kernel, 0), version);
+        assert_int_equal(warm(kernel, out, 0), version);
         if (version > 16)
             assert_ok(cuexec_kernel_unregister(kernel));
         assert_ok(CU(cuLibraryUnload, 12000)(library));
@@ -62,13 +63,14 @@ TEST(a_kernel_that_is_loaded_again_runs_its_new_code_whether_or_not_it_was_unreg
 TEST(a_function_of_a_module_can_be_registered_and_loaded_again)
 {
     assert_ok(cudaSetDevice(0));
+    int *out = counter_new();
     for (int version = 1; version <= 4; version++) {
         CUmodule module;
         CUfunction function;
         assert_ok(CU(cuModuleLoadData, 2000)(&module, ptx_of(version)));
         assert_ok(CU(cuModuleGetFunction, 2000)(&function, module, "versioned"));
         cuexec_kernel *kernel = register_handle(CUEXEC_FUNCTION(function));
-        assert_int_equal(warm(kernel, 0), version);
+        assert_int_equal(warm(kernel, out, 0), version);
         assert_ok(cuexec_kernel_unregister(kernel));
         assert_ok(CU(cuModuleUnload, 2000)(module));
     }
@@ -152,9 +154,10 @@ static void raise_stack_limit(void)
 TEST(a_chain_gets_a_stack_limit_that_was_raised_after_it_was_built, OWN_PROCESS)
 {
     cuexec_kernel *kernel = gpu_only(G_DEEP);
-    assert_int_equal(warm(kernel, 2), 3);
+    int *out = counter_new();
+    assert_int_equal(warm(kernel, out, 2), 3);
     raise_stack_limit();
-    assert_int_equal(warm(kernel, DEEP), DEEP * (DEEP + 1) / 2);
+    assert_int_equal(warm(kernel, out, DEEP), DEEP * (DEEP + 1) / 2);
 }
 
 TEST(a_batch_and_a_replay_get_a_stack_limit_that_was_raised_after_their_first_launch, OWN_PROCESS)
