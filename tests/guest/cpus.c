@@ -289,7 +289,9 @@ TEST(nor_does_the_standby_thread_of_a_first_continuation, OWN_PROCESS | NO_RUNTI
 {
     cuexec_promise *promise;
     reads_are_slow = true;
-    cuexec_future *after = cuexec_future_then(cuexec_promise_new(&promise), pass_on, NULL);
+    cuexec_future *before = cuexec_promise_new(&promise);
+    cuexec_future *after = cuexec_future_then(before, pass_on, NULL);
+    cuexec_future_detach(before);
     assert_ok(cuexec_promise_complete(promise, CUEXEC_OK));
     assert_ok(cuexec_promise_destroy(promise));
     assert_ok(cuexec_future_await(after));
