@@ -81,8 +81,7 @@ bool cx_inbox_run(cuexec_runtime *runtime)
     int takes = 0;
     for (struct link *link; takes < TAKES_PER_TURN && (link = cx_queue_take(&runtime->queue));) {
         takes++;
-        if (inbox->deferred.first ||
-            (runtime->scheduler && runtime->scheduler_ops->has_urgent(runtime->scheduler)))
+        if (inbox->deferred.first || runtime_has_urgent(runtime))
             run_or_defer(runtime, link);
         else
             run_in_order(runtime, link);

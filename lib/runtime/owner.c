@@ -7,6 +7,9 @@
 #include "runtime/inbox.h"
 #include "runtime/module.h"
 
+/* Many streams' fences can be due for a poll at once. Urgent work waits for only this many. */
+#define TIMERS_BESIDE_URGENT 4
+
 static void run_close(struct work *work, cuexec_runtime *runtime)
 {
     (void)work;
@@ -57,7 +60,7 @@ static void run_loop(cuexec_runtime *runtime)
 {
     for (bool had_work = true;;) {
         had_work |= cx_inbox_run(runtime);
-        cx_timers_run(runtime);
+        cx_timers_run(runtime, runtime_has_urgent(runtime) ? TIMERS_BESIDE_URGENT : SIZE_MAX);
         if (run_streams(runtime) || runtime->inbox.deferred.first)
             continue;
         if (try_to_finish(runtime))

@@ -215,8 +215,13 @@ static inline bool timer_is_running(const struct timer *timer)
 
 /* Returns whether it was running. */
 bool cx_timer_stop(cuexec_runtime *, struct timer *);
-/* Calls those that have expired. */
-void cx_timers_run(cuexec_runtime *);
+/* Calls up to `most` of those that have expired. */
+void cx_timers_run(cuexec_runtime *, size_t most);
+
+static inline bool runtime_has_urgent(const cuexec_runtime *runtime)
+{
+    return runtime->scheduler && runtime->scheduler_ops->has_urgent(runtime->scheduler);
+}
 
 /* Hands the driver what has been submitted to streams so far. */
 static inline void runtime_flush(cuexec_runtime *runtime, enum flush flush)

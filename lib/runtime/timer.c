@@ -20,11 +20,11 @@ bool cx_timer_stop(cuexec_runtime *runtime, struct timer *timer)
     return running;
 }
 
-void cx_timers_run(cuexec_runtime *runtime)
+void cx_timers_run(cuexec_runtime *runtime, size_t most)
 {
     /* One that starts again waits for the next call. */
     uint64_t now = runtime->timers.least ? clock_now() : 0;
-    while (runtime->timers.least && runtime->timers.least->key < now) {
+    while (most-- && runtime->timers.least && runtime->timers.least->key < now) {
         struct timer *timer = CONTAINER_OF(runtime->timers.least, struct timer, node);
         cx_timer_stop(runtime, timer);
         timer->expired(timer);
