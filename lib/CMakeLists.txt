@@ -16,10 +16,11 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sources.txt versi
 file(STRINGS sources.txt sources REGEX "^[^#]")
 if(cuda_nvcc)
   set(code "${CMAKE_CURRENT_BINARY_DIR}/device_cuda_code.c")
+  set(kernels device/cuda/builtin.cu device/cuda/update.cu)
   add_custom_command(
     OUTPUT "${code}"
-    COMMAND device/cuda/embed "${cuda_nvcc}" device/cuda/builtin.cu "${code}"
-    DEPENDS device/cuda/embed device/cuda/builtin.cu device/builtin.h "${cuda_nvcc}"
+    COMMAND device/cuda/embed "${cuda_nvcc}" "${code}" ${kernels}
+    DEPENDS device/cuda/embed ${kernels} device/builtin.h "${cuda_nvcc}"
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     VERBATIM)
   list(APPEND sources "${code}")

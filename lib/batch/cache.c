@@ -12,7 +12,8 @@
 #define NODES_PER_GRAPH 28
 #define FEWEST_NODES (NODES_PER_GRAPH * DEFAULT_CACHE_BYTES / BYTES_PER_GRAPH)
 
-#define PRICE(nodes) (200 + 50 * (nodes))
+/* Urgent work waits for a build, so beside an urgent stream they are this many times rarer. */
+#define URGENT_SURCHARGE 16
 #define MAX_CREDIT (1 << 18)
 
 void cx_cache_init(struct graph_cache *cache, struct timelines *timelines)
@@ -36,8 +37,7 @@ static struct list *bucket_of(struct graph_cache *cache, uint64_t key)
 
 static bool is_free(const struct cached_graph *graph)
 {
-    return !graph->last_word || graph->single ||
-           atomic_load_explicit(graph->last_word, memory_order_acquire) >= graph->last_position;
+    return graph->single || !is_in_flight(graph);
 }
 
 struct cached_graph *cx_cache_find(struct graph_cache *cache, const struct cached_class *class,
@@ -49,7 +49,7 @@ struct cached_graph *cx_cache_find(struct graph_cache *cache, const struct cache
         struct cached_graph *graph = CONTAINER_OF(node, struct cached_graph, in_bucket);
         bool own = was_last_on(graph, timeline);
         if (graph->key != key || graph->class != class || (!own && (found || !is_free(graph))) ||
-            !class->matches(graph, wanted))
+            (graph->updated && is_in_flight(graph)) || !class->matches(graph, wanted))
             continue;
         found = graph;
         if (own || !prefers_own)
@@ -66,6 +66,7 @@ void cx_cache_add(struct graph_cache *cache, struct cache_set *set, struct cache
     list_append(bucket_of(cache, graph->key), &graph->in_bucket);
     list_append(&set->by_age, &graph->in_age);
     cache->count++;
+    cache->updated += graph->updated;
     set->count++;
     set->nodes += graph->nodes;
 }
@@ -86,6 +87,7 @@ void cx_cache_evict(struct graph_cache *cache, struct cached_graph *graph)
     list_remove(bucket_of(cache, graph->key), &graph->in_bucket);
     list_remove(&graph->set->by_age, &graph->in_age);
     cache->count--;
+    cache->updated -= graph->updated;
     graph->set->count--;
     graph->set->nodes -= graph->nodes;
     graph->class->release(graph, cache);
@@ -112,8 +114,17 @@ void cx_cache_shrink(struct graph_cache *cache, struct cache_set *set, size_t co
     }
 }
 
+size_t cx_cache_retired(const struct graph_cache *cache)
+{
+    size_t taken = 0;
+    for (size_t i = 0; i < UPDATE_LISTS; i++)
+        taken += cache->runtime->device->list_taken[i];
+    return taken - cache->updated;
+}
+
 bool cx_cache_has_room(const struct graph_cache *cache, size_t nodes)
 {
+    nodes += cx_cache_retired(cache) * (1 + UPDATE_NODES);
     return cache->batches.count < cache->capacity &&
            cache->batches.nodes + nodes <= GREATER(cache->capacity * NODES_PER_GRAPH, FEWEST_NODES);
 }
@@ -130,12 +141,18 @@ void cx_cache_earn(struct graph_cache *cache, size_t operations)
     cache->credit = LESSER(cache->credit + operations, MAX_CREDIT);
 }
 
+static uint64_t price(const struct graph_cache *cache, size_t nodes)
+{
+    uint64_t usual = 200 + 50 * nodes;
+    return cache->timelines->outranking[0] ? LESSER(URGENT_SURCHARGE * usual, MAX_CREDIT) : usual;
+}
+
 bool cx_cache_can_pay(const struct graph_cache *cache, size_t nodes)
 {
-    return cache->capacity && cache->credit >= PRICE(nodes);
+    return cache->capacity && cache->credit >= price(cache, nodes);
 }
 
 void cx_cache_pay(struct graph_cache *cache, size_t nodes)
 {
-    cache->credit -= PRICE(nodes);
+    cache->credit -= LESSER(price(cache, nodes), cache->credit);
 }

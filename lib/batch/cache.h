@@ -21,7 +21,8 @@ struct cached_graph {
     const struct cached_class *class;
     uint64_t key;
     size_t nodes;
-    bool single; /* it can have no copies, so all timelines share it */
+    bool single;  /* it can have no copies, so all timelines share it */
+    bool updated; /* it has an update kernel: in flight, not even its own timeline may launch it */
     struct cache_set *set;
     struct node in_bucket, in_age;
     /* Its last launch has ended when the word has reached the position. NULL before the first. */
@@ -42,6 +43,7 @@ struct graph_cache {
     cuexec_runtime *runtime;
     struct timelines *timelines;
     size_t count;             /* of all sets */
+    size_t updated;           /* of those: the ones with an update kernel */
     size_t slots;             /* slots.c: that the driver's table is known to have */
     struct timer slots_timer; /* slots.c */
     struct cache_set batches; /* the graphs that the library has made by itself */
@@ -63,6 +65,12 @@ static inline bool was_last_on(const struct cached_graph *graph, const struct ti
     return graph->last_word == timeline->word.host;
 }
 
+static inline bool is_in_flight(const struct cached_graph *graph)
+{
+    return graph->last_word &&
+           atomic_load_explicit(graph->last_word, memory_order_acquire) < graph->last_position;
+}
+
 /* `cache` is all zeros. */
 void cx_cache_init(struct graph_cache *, struct timelines *);
 
@@ -81,6 +89,8 @@ void cx_cache_evict_if(struct graph_cache *, const struct cached_class *,
 /* Evicts from the set until it has at most `count` graphs. */
 void cx_cache_shrink(struct graph_cache *, struct cache_set *, size_t count);
 
+/* Chains with an update kernel that were evicted, and that the device still holds. */
+size_t cx_cache_retired(const struct graph_cache *);
 /* Whether a batch of that many nodes fits in beside the others. */
 bool cx_cache_has_room(const struct graph_cache *, size_t nodes);
 void cx_cache_make_room(struct graph_cache *, size_t nodes);

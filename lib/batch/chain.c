@@ -1,11 +1,8 @@
 #include "batch/chain.h"
 
-#include "base/log.h"
+#include "batch/patch.h"
 #include "batch/slots.h"
 #include "fence/budget.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 /* Building a chain costs as much as a few uses save, so a sequence must first be seen to repeat. */
 #define MISSES_TO_BUILD 3
@@ -22,15 +19,13 @@
 #define LAST_OWN_OFFSET 512
 #define NODES_KEPT_FREE 896
 #define ANY_OFFSET SIZE_MAX
-
-struct chain {
-    struct cached_graph cached;
-    struct device_chain *device;
-    size_t length;
-    size_t offset;                /* of the run that it was built for */
-    uint64_t entries;             /* that its arguments and its child graphs take */
-    struct device_launch links[]; /* what the device's chain holds now; the arguments follow */
-};
+/* An update kernel delays its chain by about as long as this many patches take. */
+#define FEWEST_UPDATES 8
+/* Launches after which a chain is built again, with an update kernel or without. */
+#define MISFITS_TO_REBUILD 32
+/* A chain with an update kernel outlasts its eviction, so such chains get only a share of the
+ * cache's size. */
+#define GRAPHS_PER_LIST 8
 
 struct run {
     const struct device_launch *const *launches;
@@ -39,16 +34,11 @@ struct run {
     size_t offset;
 };
 
-static bool is_launch(const struct device_launch *node)
-{
-    return !node->kernel->graph && !node->kernel->builtin;
-}
-
 size_t cx_chain_count_launches(const struct device_launch *const *nodes, size_t count)
 {
     size_t launches = 0;
     for (size_t i = 0; i < count; i++)
-        launches += is_launch(nodes[i]);
+        launches += node_is_launch(nodes[i]);
     return launches;
 }
 
@@ -72,16 +62,10 @@ static bool has_kernels(const struct cached_graph *cached, const void *wanted)
 
 static void release_chain(struct cached_graph *cached, struct graph_cache *cache)
 {
-    DEVICE(cache->runtime, chain_free, chain_of(cached)->device);
+    cx_patch_release(cache->runtime, chain_of(cached));
 }
 
 static const struct cached_class chain_class = {has_kernels, release_chain};
-
-static void copy_link(struct device_launch *link, const struct device_launch *launch)
-{
-    link->shape = launch->shape;
-    memcpy(link->args, launch->args, launch->kernel->args_size);
-}
 
 /* What the driver will make of it. */
 static size_t count_nodes(const struct run *run)
@@ -94,40 +78,34 @@ static size_t count_nodes(const struct run *run)
     return nodes;
 }
 
-static cuexec_status build(cuexec_runtime *runtime, const struct run *run, struct chain **out)
+static bool may_build(struct chains *chains, struct timeline *timeline, size_t nodes)
 {
-    size_t args_size = 0;
-    for (size_t i = 0; i < run->length; i++)
-        args_size += run->launches[i]->kernel->args_size;
-    struct chain *chain = malloc(sizeof *chain + run->length * sizeof *chain->links + args_size);
-    if (!chain)
-        return CUEXEC_E_NO_MEMORY;
-    *chain = (struct chain){{&chain_class, run->key, .nodes = count_nodes(run)},
-                            .length = run->length,
-                            .entries = args_size / BYTES_PER_ENTRY};
-    cuexec_status status = DEVICE(runtime, chain_new, run->launches, run->length, &chain->device);
-    if (status != CUEXEC_OK) {
-        cx_log(CUEXEC_LOG_DEBUG, "no chain of %zu: %s", run->length, cuexec_last_message());
-        free(chain);
-        return status;
-    }
-    unsigned char *args = (unsigned char *)&chain->links[run->length];
-    for (size_t i = 0; i < run->length; i++) {
-        const struct device_launch *launch = run->launches[i];
-        chain->links[i] = (struct device_launch){.kernel = launch->kernel, .args = args};
-        copy_link(&chain->links[i], launch);
-        args += launch->kernel->args_size;
-        chain->entries += launch->kernel->graph ? launch->kernel->graph->entries : 0;
-    }
-    cx_log(CUEXEC_LOG_DEBUG, "built a chain of %zu that starts with %s", run->length,
-           run->launches[0]->kernel->name);
-    *out = chain;
-    return CUEXEC_OK;
+    return chains->attempts >= chains->paused_until &&
+           cx_budget_can_spare(timeline, cx_patch_upload_entries(nodes)) &&
+           cx_slots_can_spare(chains->cache);
 }
 
-static uint64_t upload_entries(size_t nodes)
+/* The chain is not yet in the cache. */
+static cuexec_status build(struct chains *chains, const struct run *run, struct update_list *list,
+                           struct chain **out)
 {
-    return 1 + nodes / KERNELS_PER_ENTRY;
+    cuexec_status status =
+        cx_patch_build(chains->cache->runtime, run->launches, run->length, list, out);
+    if (status == CUEXEC_E_NO_MEMORY) {
+        chains->pause = LESSER(GREATER(2 * chains->pause, FIRST_PAUSE), LONGEST_PAUSE);
+        chains->paused_until = chains->attempts + chains->pause;
+    }
+    if (status != CUEXEC_OK)
+        return status;
+    chains->pause = 0;
+    (*out)->cached =
+        (struct cached_graph){&chain_class, run->key, .nodes = count_nodes(run) + (list != NULL),
+                              .updated = list != NULL};
+    (*out)->offset = run->offset;
+    /* A child graph may hold a communicator, which must go when the chain is evicted. */
+    for (size_t i = 0; i < run->length; i++)
+        (*out)->stays_plain |= run->launches[i]->kernel->graph != NULL;
+    return CUEXEC_OK;
 }
 
 /* Counts a miss of `key`, and adds a chain if that has become worth it. */
@@ -142,25 +120,49 @@ static struct chain *miss(struct chains *chains, struct timeline *timeline, cons
         return NULL;
     size_t nodes = count_nodes(run);
     bool full = !cx_cache_has_room(cache, nodes);
-    if (chains->attempts < chains->paused_until || (full && !cx_cache_can_pay(cache, nodes)) ||
-        !cx_budget_can_spare(timeline, upload_entries(nodes)) || !cx_slots_can_spare(cache))
+    if ((full && !cx_cache_can_pay(cache, nodes)) || !may_build(chains, timeline, nodes))
         return NULL;
     if (full)
         cx_cache_pay(cache, nodes);
     cx_cache_make_room(cache, nodes);
 
     struct chain *chain = NULL;
-    if (build(cache->runtime, run, &chain) == CUEXEC_E_NO_MEMORY) {
-        chains->pause = LESSER(GREATER(2 * chains->pause, FIRST_PAUSE), LONGEST_PAUSE);
-        chains->paused_until = chains->attempts + chains->pause;
+    if (build(chains, run, NULL, &chain) == CUEXEC_E_NO_MEMORY)
         return NULL;
-    }
     sighting->misses = chain ? 0 : -MISSES_AFTER_REFUSAL;
-    if (chain) {
-        chains->pause = 0;
+    if (chain)
         cx_cache_add(cache, &cache->batches, &chain->cached);
-    }
     return chain;
+}
+
+/* Replaces the chain with one of the other kind, if that has come to serve better. */
+static struct chain *refit(struct chains *chains, struct timeline *timeline, const struct run *run,
+                           struct chain *chain)
+{
+    struct graph_cache *cache = chains->cache;
+    size_t nodes = chain->cached.nodes + 1;
+    if (chain->misfits < MISFITS_TO_REBUILD)
+        return chain;
+    chain->misfits = 0;
+    struct update_list *list =
+        chain->updates
+            ? NULL
+            : cx_updates_spare_list(cache->runtime->device, cache->capacity / GRAPHS_PER_LIST);
+    if (!(chain->updates || list) || !cx_cache_can_pay(cache, nodes) ||
+        !may_build(chains, timeline, nodes))
+        return chain;
+    cx_cache_pay(cache, nodes);
+    struct chain *other = NULL;
+    /* Lists are few, so a chain has one try. */
+    chain->stays_plain = true;
+    if (build(chains, run, list, &other) != CUEXEC_OK)
+        return chain;
+    other->offset = chain->offset;
+    other->stays_plain = true;
+    cx_cache_evict(cache, &chain->cached);
+    cx_cache_make_room(cache, other->cached.nodes);
+    cx_cache_add(cache, &cache->batches, &other->cached);
+    return other;
 }
 
 static struct chain *find(struct graph_cache *cache, const struct timeline *timeline,
@@ -187,55 +189,24 @@ static struct chain *find_or_build(struct chains *chains, struct timeline *timel
     /* A copy for this place pays only if the place itself recurs. */
     uint64_t key = own ? cache_key(run->key, run->offset) : run->key;
     struct chain *built = !found || wants_copy ? miss(chains, timeline, run, key) : NULL;
-    if (built)
-        built->offset = run->offset;
     return built ? built : found;
 }
 
-/* Also counts the nodes that get a new shape. */
-static bool patch(cuexec_runtime *runtime, struct chain *chain, size_t index,
-                  const struct device_launch *launch, size_t *reshaped)
+/* An update kernel saves the owner's time, so it pays while the owner has other streams to serve.
+ * Its chain cannot be launched again until it has ended, so it is for requests that are awaited. */
+static bool launch(struct chains *chains, struct timeline *timeline, const struct run *run,
+                   struct chain *chain, struct fence_args *fence, bool crowded)
 {
-    struct device_launch *link = &chain->links[index];
-    bool same_shape = !memcmp(&link->shape, &launch->shape, sizeof link->shape);
-    if (same_shape && !memcmp(link->args, launch->args, link->kernel->args_size))
-        return true;
-    if (DEVICE(runtime, chain_patch, chain->device, index, launch) != CUEXEC_OK)
+    struct patches patches;
+    chain = refit(chains, timeline, run, chain);
+    bool could_gain = crowded && !chain->stays_plain && !is_in_flight(&chain->cached);
+    if (!cx_patch_launch(chains->cache, timeline, chain, run->launches, fence, &patches))
         return false;
-    copy_link(link, launch);
-    *reshaped += !same_shape;
-    return true;
-}
-
-/* `fence` is the arguments of the chain's last node if that is a fence kernel, and else NULL. */
-static bool launch(struct graph_cache *cache, struct timeline *timeline, struct chain *chain,
-                   const struct device_launch *const *run, struct fence_args *fence)
-{
-    cuexec_runtime *runtime = cache->runtime;
-    size_t count = chain->length - (fence != NULL);
-    size_t reshaped = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!patch(runtime, chain, i, run[i], &reshaped))
-            return false;
-    void *native = cx_timeline_enqueue(timeline);
-    uint64_t entries =
-        upload_entries(chain->cached.last_word ? reshaped : chain->cached.nodes) + chain->entries;
-    if (fence) {
-        fence->value = timeline->position + entries;
-        if (!patch(runtime, chain, count, run[count], &reshaped))
-            return false;
-    }
-    if (DEVICE(runtime, chain_launch, native, chain->device) != CUEXEC_OK) {
-        cx_cache_evict(cache, &chain->cached);
-        return false;
-    }
-    cx_timeline_count(timeline, entries);
-    if (fence)
-        cx_timeline_fenced_by_kernel(timeline);
-    cx_cache_launched(cache, &chain->cached, timeline);
-    for (size_t i = 0; i < count; i++)
-        if (is_launch(run[i]))
-            cx_timeline_note(timeline, run[i]->kernel);
+    if (chain->updates ? patches.unfit > 0
+                       : could_gain && patches.changed >= FEWEST_UPDATES && !patches.unfit)
+        chain->misfits++;
+    else
+        chain->misfits -= chain->misfits > 0;
     return true;
 }
 
@@ -279,17 +250,18 @@ bool cx_chain_launch(struct chains *chains, struct timeline *timeline, uint64_t 
     bool prefers_own = chains->attempts - *last_attempt <= WARM_LAUNCHES;
     *last_attempt = chains->attempts++;
     struct chain *chain = NULL;
+    struct run prefix;
     for (size_t length = first_length(run); length && !chain; length = next_length(length)) {
         with_fence &= length == run->count;
-        struct run prefix = {run->nodes, length + with_fence,
-                             with_fence ? key_with(keys[length], &fence) : keys[length],
-                             run->offset};
+        prefix =
+            (struct run){run->nodes, length + with_fence,
+                         with_fence ? key_with(keys[length], &fence) : keys[length], run->offset};
         chain = find_or_build(chains, timeline, &prefix, prefers_own);
     }
     *count = chain ? chain->length - with_fence : 1;
     cx_cache_earn(chains->cache, *count);
     bool launched =
-        chain && launch(chains->cache, timeline, chain, run->nodes, with_fence ? &args : NULL);
+        chain && launch(chains, timeline, &prefix, chain, with_fence ? &args : NULL, run->crowded);
     run->nodes[run->count] = NULL;
     return launched;
 }
@@ -303,7 +275,7 @@ bool cx_chain_launch_whole(struct chains *chains, struct timeline *timeline,
     chains->attempts++;
     struct chain *chain = find_or_build(chains, timeline, &run, false);
     cx_cache_earn(chains->cache, chain ? count : 0);
-    return chain && launch(chains->cache, timeline, chain, nodes, NULL);
+    return chain && launch(chains, timeline, &run, chain, NULL, true);
 }
 
 static bool holds_kernel(struct cached_graph *cached, const void *kernel)

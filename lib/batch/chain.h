@@ -28,6 +28,7 @@ struct node_run {
     size_t count;
     size_t offset; /* nodes before it in its request */
     bool whole;    /* where it ends is no matter of timing */
+    bool crowded;  /* several streams are taking turns */
     bool fenced;   /* a fence will follow the last */
 };
 

@@ -15,7 +15,7 @@
 
 static size_t slots_used(const struct graph_cache *cache)
 {
-    return cache->count + cache->timelines->open_count;
+    return cache->count + cx_cache_retired(cache) + cache->timelines->open_count;
 }
 
 static bool has_slots(const struct graph_cache *cache, size_t count)

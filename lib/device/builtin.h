@@ -7,6 +7,7 @@
 enum builtin {
     BUILTIN_FENCE,
     BUILTIN_COPY,
+    BUILTIN_UPDATE,
     BUILTIN_COUNT
 };
 
@@ -25,5 +26,29 @@ struct copy_args {
 };
 
 #define COPY_THREADS 256
+
+#define UPDATE_NODES 65
+#define UPDATE_PLACES 256
+/* Small blocks fit in wherever the kernels behind them do. */
+#define UPDATE_THREADS 32
+
+struct update_place {
+    uint16_t offset; /* within the node's arguments */
+    uint8_t size;    /* up to 8 bytes */
+    uint8_t node;    /* 0 is the first behind the update kernel */
+};
+
+/* In host memory. It must not change while a launch of its chain is in flight. */
+struct update_list {
+    uint64_t nodes[UPDATE_NODES]; /* the device's handles for those */
+    uint64_t values[UPDATE_PLACES];
+    struct update_place places[UPDATE_PLACES]; /* all zeros from `count` on */
+    uint64_t count;
+};
+
+/* As the first node of a chain, each thread writes one value into the arguments of a later one. */
+struct update_args {
+    struct update_list *list;
+};
 
 #endif

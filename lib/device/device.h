@@ -14,8 +14,12 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* The most operations that one chain holds. A fence may follow them. */
+/* The most operations that one chain holds. An update kernel may lead them, and a fence follow. */
 #define CHAIN_MAX 64
+_Static_assert(UPDATE_NODES == CHAIN_MAX + 1, "an update kernel reaches every node behind it");
+
+/* The most chains with an update kernel, those that were freed but are not yet gone included. */
+#define UPDATE_LISTS 16
 
 /* The size of a cudaLaunchAttribute. */
 #define ATTRIBUTE_BYTES 72
@@ -29,8 +33,11 @@ struct device {
     cuexec_dim3 max_grid, max_block;
     size_t max_shared_bytes;
     bool unpinning_waits; /* `pinned_free` waits for running work */
-    /* Each is NULL until a kernel has been loaded, and for good if the device cannot run it. */
+    /* Each is NULL until a kernel has been loaded, and for good if the device cannot run it. The
+     * update kernel may come only with `reserve`. */
     const struct device_kernel *builtins[BUILTIN_COUNT];
+    struct update_list *update_lists; /* UPDATE_LISTS of them, which come with that kernel */
+    bool list_taken[UPDATE_LISTS];    /* by `chain_new`, until some time after `chain_free` */
 };
 
 /* A word of host memory that the device writes fence values to, with its address on each side. */
@@ -65,6 +72,16 @@ struct device_launch {
     cuexec_launch_options shape;
     unsigned char *args; /* kernel->args_size bytes, copied by the call that gets them */
 };
+
+/* The list of an update kernel's launch, and NULL for any other. */
+static inline struct update_list *update_list_of(const struct device *device,
+                                                 const struct device_launch *launch)
+{
+    struct update_args args = {NULL};
+    if (launch->kernel == device->builtins[BUILTIN_UPDATE])
+        memcpy(&args, launch->args, sizeof args);
+    return args.list;
+}
 
 /* A fixed sequence of kernels and graphs that one call launches. Changing it leaves earlier
  * launches as they were. Its launches run one after another even on different streams. */
@@ -154,7 +171,9 @@ struct device_ops {
      * wait for running kernels now and then. This may wait for them. Returns how many it has room
      * for. */
     size_t (*reserve)(struct device *, size_t count);
-    /* It may clear a kernel's `can_chain`, and then fails. */
+    /* It may clear a kernel's `can_chain`, and then fails. If the first link is the update kernel,
+     * it takes that one's list and sets its `nodes`. Such a chain has no child graphs, and is
+     * patched only while it is not in flight. */
     cuexec_status (*chain_new)(struct device *, const struct device_launch *const *, size_t count,
                                struct device_chain **);
     /* Changes the shape and arguments of one link, never its kernel or flags. A refusal changes

@@ -162,6 +162,7 @@ static bool issue_chain(cuexec_stream *stream)
     nodes.count = 0;
     nodes.offset = gathering->burst;
     nodes.fenced = false;
+    nodes.crowded = stream->scheduler->turns.crowd;
     if (may_chain(stream) && cx_timeline_can_chain(&stream->timeline))
         run.end = gather_nodes(stream, &nodes);
     size_t count = run.count = is_beside_kernel(stream, &nodes) ? nodes.count : 0;

@@ -232,13 +232,11 @@ TEST(a_bad_list_of_cpus_is_refused_with_its_text, OWN_PROCESS | NO_RUNTIME)
     assert_invalid(start_on(fx.device), "CUEXEC_CPUS is \"many\"");
 }
 
-static atomic_int helpers_reads, lookups;
+static atomic_int helpers_reads;
 static bool reads_are_slow;
 
 char *__real_getenv(const char *name);
 char *__wrap_getenv(const char *name);
-void *__real_dlsym(void *handle, const char *name);
-void *__wrap_dlsym(void *handle, const char *name);
 
 char *__wrap_getenv(const char *name)
 {
@@ -249,6 +247,13 @@ char *__wrap_getenv(const char *name)
         nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
     return __real_getenv(name);
 }
+
+/* ThreadSanitizer calls dlsym() before it can run any of the program's code. */
+#ifndef __SANITIZE_THREAD__
+static atomic_int lookups;
+
+void *__real_dlsym(void *handle, const char *name);
+void *__wrap_dlsym(void *handle, const char *name);
 
 void *__wrap_dlsym(void *handle, const char *name)
 {
@@ -266,6 +271,7 @@ TEST(choosing_cpus_under_openmp_leaves_the_loader_alone, OWN_PROCESS | NO_RUNTIM
     assert_invalid(cuexec_runtime_new(&absent, &fx.runtime), "may use none");
     assert_int_equal(lookups, 0);
 }
+#endif
 
 /* A helper outlives the call that started it, and the program may then call setenv(). */
 static void assert_helpers_leave_the_environment_alone(void)

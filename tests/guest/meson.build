@@ -7,12 +7,17 @@ guests = {
   'signals': both,
 }
 
+cpus_wraps = ['-Wl,--wrap=getenv']
+if get_option('b_sanitize') != 'thread'
+  cpus_wraps += '-Wl,--wrap=dlsym'
+endif
+
 foreach name, suites : guests
   program = executable(
     'test-' + name,
     name + '.c',
     dependencies: support_dep,
-    link_args: name == 'cpus' ? ['-Wl,--wrap=getenv,--wrap=dlsym'] : [],
+    link_args: name == 'cpus' ? cpus_wraps : [],
     link_language: 'c',
   )
   foreach suite : suites

@@ -4,35 +4,34 @@
 
 #include <stdlib.h>
 
-/* The build makes this from builtin.cu. */
-extern const unsigned long long cx_gpu_builtin_code[];
+/* The build makes these from builtin.cu and update.cu. */
+extern const unsigned long long cx_gpu_builtin_code[], cx_gpu_update_code[];
 
-static const char *const names[BUILTIN_COUNT] = {
-    [BUILTIN_FENCE] = "cuexec_fence", [BUILTIN_COPY] = "cuexec_copy"};
-static const size_t args_sizes[BUILTIN_COUNT] = {
-    [BUILTIN_FENCE] = sizeof(struct fence_args), [BUILTIN_COPY] = sizeof(struct copy_args)};
+static const struct {
+    const char *name;
+    size_t args_size;
+} builtins[BUILTIN_COUNT] = {
+    [BUILTIN_FENCE] = {"cuexec_fence", sizeof(struct fence_args)},
+    [BUILTIN_COPY] = {"cuexec_copy", sizeof(struct copy_args)},
+    [BUILTIN_UPDATE] = {"cuexec_update", sizeof(struct update_args)},
+};
 
-static bool can_use(const struct gpu *gpu, enum builtin which)
-{
-    return which != BUILTIN_FENCE || (gpu->architecture >= 90 && gpu->writes_words);
-}
-
-static cuexec_status load(struct gpu *gpu, enum builtin which)
+static cuexec_status load(struct gpu *gpu, CUmodule module, enum builtin which)
 {
     CUfunction function = NULL;
     cuexec_status status =
-        DRIVER(gpu, cuModuleGetFunction, &function, gpu->builtin_module, names[which]);
+        DRIVER(gpu, cuModuleGetFunction, &function, module, builtins[which].name);
     if (status == CUEXEC_OK)
         status = DRIVER(gpu, cuFuncLoad, function);
     if (status != CUEXEC_OK)
         return status;
     struct device_param *param;
     struct device_kernel *kernel =
-        cx_device_kernel_new(sizeof(struct gpu_kernel), names[which], 1, &param);
+        cx_device_kernel_new(sizeof(struct gpu_kernel), builtins[which].name, 1, &param);
     if (!kernel)
         return CUEXEC_E_NO_MEMORY;
     CONTAINER_OF(kernel, struct gpu_kernel, kernel)->function = function;
-    kernel->args_size = param->size = args_sizes[which];
+    kernel->args_size = param->size = builtins[which].args_size;
     kernel->builtin = kernel->childless = true;
     gpu->device.builtins[which] = kernel;
     return CUEXEC_OK;
@@ -43,12 +42,29 @@ void cx_gpu_builtins_load(struct gpu *gpu)
     if (gpu->builtin_module)
         return;
     cuexec_status status = DRIVER(gpu, cuModuleLoadData, &gpu->builtin_module, cx_gpu_builtin_code);
-    for (enum builtin which = 0; which < BUILTIN_COUNT && status == CUEXEC_OK; which++)
-        if (can_use(gpu, which))
-            status = load(gpu, which);
+    if (status == CUEXEC_OK && gpu->architecture >= 90 && gpu->writes_words)
+        status = load(gpu, gpu->builtin_module, BUILTIN_FENCE);
+    if (status == CUEXEC_OK)
+        status = load(gpu, gpu->builtin_module, BUILTIN_COPY);
     if (status != CUEXEC_OK)
         cx_log(CUEXEC_LOG_INFO, "going without the library's own kernels: %s",
                cuexec_last_message());
+}
+
+void cx_gpu_builtins_load_update(struct gpu *gpu)
+{
+    if (gpu->update_module)
+        return;
+    void *lists = NULL;
+    cuexec_status status = DRIVER(gpu, cuModuleLoadData, &gpu->update_module, cx_gpu_update_code);
+    if (status == CUEXEC_OK)
+        status = CUDART(cudaHostAlloc, &lists, UPDATE_LISTS * sizeof(struct update_list),
+                        cudaHostAllocMapped);
+    gpu->device.update_lists = lists;
+    if (status == CUEXEC_OK)
+        status = load(gpu, gpu->update_module, BUILTIN_UPDATE);
+    if (status != CUEXEC_OK)
+        cx_log(CUEXEC_LOG_INFO, "going without the update kernel: %s", cuexec_last_message());
 }
 
 void cx_gpu_builtins_close(struct gpu *gpu)
@@ -57,4 +73,8 @@ void cx_gpu_builtins_close(struct gpu *gpu)
         free((void *)gpu->device.builtins[i]);
     if (gpu->builtin_module && cx_gpu_is_there(gpu))
         (void)gpu->cuModuleUnload(gpu->builtin_module);
+    if (gpu->update_module && cx_gpu_is_there(gpu))
+        (void)gpu->cuModuleUnload(gpu->update_module);
+    if (gpu->device.update_lists)
+        RELEASE(gpu, cudaFreeHost, gpu->device.update_lists);
 }

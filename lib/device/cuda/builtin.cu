@@ -1,4 +1,4 @@
-/* The kernels of device/builtin.h. The build embeds their code in the library. */
+/* The fence and copy kernels of device/builtin.h. The build embeds their code in the library. */
 #include "../builtin.h"
 
 /* It is only used from sm_90 on, where it can start early and wait. */

@@ -3,19 +3,19 @@
 
 #include <stdlib.h>
 
-/* Destroying a graph that the device could launch waits for running kernels, so it is put off. */
-struct trial {
-    struct trial *next;
-    cudaGraphExec_t exec;
-};
-
+/* Destroying a graph that the device could launch or update waits for running kernels. So such a
+ * one is *retired*, and destroyed when the owner may wait for those anyway. */
 struct device_chain {
-    cudaGraph_t graph; /* kept because a patch names its nodes */
+    struct device_chain *next; /* among the retired */
+    cudaGraph_t graph;         /* kept because a patch names its nodes */
     cudaGraphExec_t exec;
-    uint64_t digest; /* of the limits and attributes that it was built with */
+    uint64_t digest;          /* of the limits and attributes that it was built with */
+    struct update_list *list; /* if its first node is the update kernel */
+    bool uploaded;            /* since its last patch */
+    int priority;             /* of the stream that it was uploaded on */
     size_t function_count;
     CUfunction functions[CHAIN_MAX]; /* the program's, each once */
-    cudaGraphNode_t nodes[CHAIN_MAX + 1];
+    cudaGraphNode_t nodes[CHAIN_MAX + 2];
 };
 
 static CUDA_KERNEL_NODE_PARAMS node_params(struct gpu *gpu, const struct device_launch *launch)
@@ -70,8 +70,34 @@ static CUgraphEdgeData edge_between(const struct gpu *gpu, const struct device_l
     /* Behind a copy, a direct launch would not start early either. */
     else if (to->shape.flags & CUEXEC_LAUNCH_DEPENDENT && !from->kernel->builtin)
         edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
-    bool possible = gpu->architecture >= 90 && !from->kernel->graph;
+    bool possible = gpu->architecture >= 90 && !from->kernel->graph &&
+                    from->kernel != gpu->device.builtins[BUILTIN_UPDATE];
     return edge.from_port && possible ? edge : (CUgraphEdgeData){0};
+}
+
+static void retire(struct gpu *gpu, struct device_chain *chain)
+{
+    chain->next = gpu->retired;
+    gpu->retired = chain;
+}
+
+static void destroy(struct gpu *gpu, struct device_chain *chain)
+{
+    if (chain->exec)
+        RELEASE(gpu, cudaGraphExecDestroy, chain->exec);
+    if (chain->graph)
+        RELEASE(gpu, cudaGraphDestroy, chain->graph);
+    if (chain->list)
+        gpu->device.list_taken[chain->list - gpu->device.update_lists] = false;
+    free(chain);
+}
+
+void cx_gpu_retired_free(struct gpu *gpu)
+{
+    for (struct device_chain *chain; (chain = gpu->retired);) {
+        gpu->retired = chain->next;
+        destroy(gpu, chain);
+    }
 }
 
 /* Instantiates a graph of that one launch. */
@@ -98,14 +124,13 @@ static cuexec_status check_childless(struct gpu *gpu, const struct device_launch
     struct device_kernel *kernel = (struct device_kernel *)launch->kernel;
     if (kernel->childless)
         return CUEXEC_OK;
-    struct trial *trial = malloc(sizeof *trial);
+    struct device_chain *trial = calloc(1, sizeof *trial);
     if (!trial)
         return cx_refuse_in("building a chain", CUEXEC_E_NO_MEMORY);
     cuexec_status status =
         instantiate_alone(gpu, launch, cudaGraphInstantiateFlagDeviceLaunch, &trial->exec);
     if (status == CUEXEC_OK) {
-        trial->next = gpu->trials;
-        gpu->trials = trial;
+        retire(gpu, trial);
         kernel->childless = true;
         return CUEXEC_OK;
     }
@@ -118,15 +143,6 @@ static cuexec_status check_childless(struct gpu *gpu, const struct device_launch
     }
     free(trial);
     return status;
-}
-
-void cx_gpu_trials_free(struct gpu *gpu)
-{
-    for (struct trial *trial; (trial = gpu->trials);) {
-        gpu->trials = trial->next;
-        RELEASE(gpu, cudaGraphExecDestroy, trial->exec);
-        free(trial);
-    }
 }
 
 static cuexec_status link_nodes(struct gpu *gpu, struct device_chain *chain,
@@ -147,6 +163,17 @@ static cuexec_status end_chain(struct gpu *gpu, struct device_chain *chain,
     if (!last->kernel->graph)
         return check_childless(gpu, last);
     return CUDART(cudaGraphAddEventRecordNode, &seal, chain->graph, &node, 1, gpu->last_node);
+}
+
+static cuexec_status allow_updates(struct gpu *gpu, cudaGraphNode_t node, uint64_t *handle)
+{
+    const CUlaunchAttributeID id = CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE;
+    CUlaunchAttributeValue value = {.deviceUpdatableKernelNode.deviceUpdatable = 1};
+    cuexec_status status = DRIVER(gpu, cuGraphKernelNodeSetAttribute, node, id, &value);
+    if (status == CUEXEC_OK)
+        status = DRIVER(gpu, cuGraphKernelNodeGetAttribute, node, id, &value);
+    *handle = (uintptr_t)value.deviceUpdatableKernelNode.devNode;
+    return status;
 }
 
 static void note_function(struct device_chain *chain, const struct device_launch *launch)
@@ -175,12 +202,17 @@ cuexec_status cx_gpu_chain_new(struct device *device, const struct device_launch
     struct device_chain *chain = calloc(1, sizeof *chain);
     if (!chain)
         return cx_refuse_in("building a chain", CUEXEC_E_NO_MEMORY);
+    chain->list = update_list_of(device, launches[0]);
+    if (chain->list)
+        device->list_taken[chain->list - device->update_lists] = true;
     cuexec_status status = CUDART(cudaGraphCreate, &chain->graph, 0);
     for (size_t i = 0; i < count && status == CUEXEC_OK; i++) {
         note_function(chain, launches[i]);
         status = add_node(gpu, chain->graph, launches[i], &chain->nodes[i]);
         if (status == CUEXEC_OK && i)
             status = link_nodes(gpu, chain, launches, i);
+        if (status == CUEXEC_OK && i && chain->list)
+            status = allow_updates(gpu, chain->nodes[i], &chain->list->nodes[i - 1]);
     }
     if (status == CUEXEC_OK)
         status = end_chain(gpu, chain, launches[count - 1], chain->nodes[count - 1]);
@@ -199,7 +231,21 @@ cuexec_status cx_gpu_chain_patch(struct device *device, struct device_chain *cha
 {
     struct gpu *gpu = gpu_of(device);
     CUDA_KERNEL_NODE_PARAMS params = node_params(gpu, launch);
+    chain->uploaded = false;
     return DRIVER(gpu, cuGraphExecKernelNodeSetParams, chain->exec, chain->nodes[index], &params);
+}
+
+/* A launch must have nothing left to upload, since the update kernel starts to write to the other
+ * nodes at once. Nodes take their priority from the stream. */
+static cuexec_status upload(struct gpu *gpu, void *stream, struct device_chain *chain)
+{
+    int priority = 0;
+    cuexec_status status = DRIVER(gpu, cuStreamGetPriority, stream, &priority);
+    if (status == CUEXEC_OK && !(chain->uploaded && priority == chain->priority))
+        status = DRIVER(gpu, cuGraphUpload, chain->exec, stream);
+    chain->uploaded = status == CUEXEC_OK;
+    chain->priority = priority;
+    return status;
 }
 
 cuexec_status cx_gpu_chain_launch(struct device *device, void *stream, struct device_chain *chain)
@@ -207,17 +253,13 @@ cuexec_status cx_gpu_chain_launch(struct device *device, void *stream, struct de
     struct gpu *gpu = gpu_of(device);
     if (digest_now(gpu, chain) != chain->digest)
         return cx_refuse(CUEXEC_E_INVALID, "a limit or a kernel's attribute has changed");
-    return DRIVER(gpu, cuGraphLaunch, chain->exec, stream);
+    cuexec_status status = chain->list ? upload(gpu, stream, chain) : CUEXEC_OK;
+    return status == CUEXEC_OK ? DRIVER(gpu, cuGraphLaunch, chain->exec, stream) : status;
 }
 
 void cx_gpu_chain_free(struct device *device, struct device_chain *chain)
 {
-    struct gpu *gpu = gpu_of(device);
-    if (chain->exec)
-        RELEASE(gpu, cudaGraphExecDestroy, chain->exec);
-    if (chain->graph)
-        RELEASE(gpu, cudaGraphDestroy, chain->graph);
-    free(chain);
+    (chain->list ? retire : destroy)(gpu_of(device), chain);
 }
 
 /* Every stream and every graph takes a slot from a table of the driver's, which grows about 42
@@ -233,6 +275,8 @@ size_t cx_gpu_reserve(struct device *device, size_t count)
     /* With no kernel to build them from, the driver must be left to wait when it needs to. */
     if (!blank.kernel)
         return count;
+    /* Only a runtime with several streams gets here, and only such a one needs it. */
+    cx_gpu_builtins_load_update(gpu);
     cudaGraphExec_t *execs = malloc(count * sizeof(cudaGraphExec_t));
     size_t made = 0;
     while (execs && made < count && instantiate_alone(gpu, &blank, 0, &execs[made]) == CUEXEC_OK)

@@ -42,7 +42,7 @@ static void gpu_close(struct device *device)
     struct gpu *gpu = gpu_of(device);
     if (gpu->idle)
         cx_gpu_stream_sync(device, NULL);
-    cx_gpu_trials_free(gpu);
+    cx_gpu_retired_free(gpu);
     cx_gpu_builtins_close(gpu);
     cx_gpu_memory_close(gpu);
     if (gpu->idle)

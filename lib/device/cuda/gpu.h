@@ -27,9 +27,11 @@
     X(cuGraphGetEdges, 12030)                \
     X(cuGraphKernelNodeGetAttribute, 11000)  \
     X(cuGraphKernelNodeGetParams, 12000)     \
+    X(cuGraphKernelNodeSetAttribute, 11000)  \
     X(cuGraphLaunch, 10000)                  \
     X(cuGraphMemcpyNodeGetParams, 10000)     \
     X(cuGraphMemcpyNodeSetParams, 10000)     \
+    X(cuGraphUpload, 11010)                  \
     X(cuKernelGetFunction, 12000)            \
     X(cuKernelSetAttribute, 12000)           \
     X(cuLaunchKernelEx, 11060)               \
@@ -41,6 +43,7 @@
     X(cuStreamGetAttribute, 11000)           \
     X(cuStreamGetCaptureInfo, 12030)         \
     X(cuStreamGetCtx, 9020)                  \
+    X(cuStreamGetPriority, 5050)             \
     X(cuStreamWriteValue64, 11070)
 
 /* A kernel's parameters take at most 32764 bytes. */
@@ -72,13 +75,13 @@ struct gpu {
     struct device device;
     CUcontext context;
     unsigned long long context_id;
-    bool gone;            /* reset or abandoned: its handles must not reach the driver */
-    bool writes_words;    /* it can write fences itself */
-    struct trial *trials; /* see chain.c */
+    bool gone;                    /* reset or abandoned: its handles must not reach the driver */
+    bool writes_words;            /* it can write fences itself */
+    struct device_chain *retired; /* see chain.c */
     bool has_pools, has_host_pool;
     int driver_version;    /* such as 12040 */
     unsigned architecture; /* such as 90 */
-    CUmodule builtin_module;
+    CUmodule builtin_module, update_module;
     uintptr_t stack_start, stack_end; /* of the owner thread */
     CUlaunchMemSyncDomainMap usual_domains;
     struct capture capture;
@@ -158,9 +161,11 @@ void **cx_gpu_arg_pointers(struct gpu *, const struct device_launch *);
 struct device_kernel *cx_gpu_kernel_describe(struct gpu *, CUfunction, const char *name);
 /* Loads the library's own kernels, once. May wait for running kernels. */
 void cx_gpu_builtins_load(struct gpu *);
+/* It may wait for running kernels too. */
+void cx_gpu_builtins_load_update(struct gpu *);
 void cx_gpu_builtins_close(struct gpu *);
 /* Frees what building chains has left. May wait for running kernels. */
-void cx_gpu_trials_free(struct gpu *);
+void cx_gpu_retired_free(struct gpu *);
 /* Extends a digest by what a node does, arguments included. */
 cuexec_status cx_gpu_digest_contents(struct gpu *, CUgraphNode, uint64_t *digest);
 void cx_gpu_memory_close(struct gpu *);

@@ -71,7 +71,7 @@ cuexec_status cx_gpu_kernel_load(struct device *device, const cuexec_kernel_opti
     }
     /* These may wait for running kernels too. */
     cx_gpu_builtins_load(gpu);
-    cx_gpu_trials_free(gpu);
+    cx_gpu_retired_free(gpu);
     *out = kernel;
     return CUEXEC_OK;
 }

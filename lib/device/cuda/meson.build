@@ -30,8 +30,8 @@ cudart_dep = declare_dependency(
 )
 
 builtin_code = custom_target(
-  input: 'builtin.cu',
+  input: ['builtin.cu', 'update.cu'],
   output: 'device_cuda_code.c',
   depend_files: '../builtin.h',
-  command: [find_program('embed'), cuda_nvcc, '@INPUT@', '@OUTPUT@'],
+  command: [find_program('embed'), cuda_nvcc, '@OUTPUT@', '@INPUT@'],
 )

@@ -31,6 +31,15 @@ static cuexec_status copy(const cuexec_launch_options *shape, void **args)
     return CUEXEC_OK;
 }
 
+/* A launch runs copies of its chain's commands, so it has made the updates before that. This reads
+ * the list only when a GPU would, which shows ThreadSanitizer a change that comes too early. */
+static cuexec_status update(const cuexec_launch_options *shape, void **args)
+{
+    const struct update_args *update = args[0];
+    size_t threads = (size_t)shape->grid.x * shape->block.x;
+    return threads < update->list->count ? CUEXEC_E_INVALID : CUEXEC_OK;
+}
+
 #define BUILTIN(function, args)                                                        \
     {                                                                                  \
         {"cuexec_" #function, .params = &(const struct device_param){0, sizeof(args)}, \
@@ -42,10 +51,12 @@ static cuexec_status copy(const cuexec_launch_options *shape, void **args)
 static const struct host_kernel builtins[BUILTIN_COUNT] = {
     [BUILTIN_FENCE] = BUILTIN(fence, struct fence_args),
     [BUILTIN_COPY] = BUILTIN(copy, struct copy_args),
+    [BUILTIN_UPDATE] = BUILTIN(update, struct update_args),
 };
 
 void cx_host_builtins_set(struct device *device)
 {
     for (size_t i = 0; i < BUILTIN_COUNT; i++)
         device->builtins[i] = &builtins[i].kernel;
+    device->update_lists = host_of(device)->update_lists;
 }

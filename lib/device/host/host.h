@@ -15,6 +15,7 @@
 struct host {
     struct device device;
     const void *scope_object;
+    struct update_list update_lists[UPDATE_LISTS];
     pthread_mutex_t lock; /* guards what follows, and the streams */
     pthread_cond_t stream_ended;
     struct list streams;

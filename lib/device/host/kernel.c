@@ -19,6 +19,7 @@ struct launch_command {
 
 struct device_chain {
     struct fifo commands;
+    struct update_list *list; /* if it starts with the update kernel */
     struct launch_command *links[];
 };
 
@@ -117,7 +118,9 @@ cuexec_status cx_host_chain_new(struct device *device, const struct device_launc
     struct device_chain *chain = malloc(sizeof *chain + count * sizeof(struct launch_command *));
     if (!chain)
         return cx_refuse_in("building a chain", CUEXEC_E_NO_MEMORY);
-    chain->commands = (struct fifo){0};
+    *chain = (struct device_chain){.list = update_list_of(device, launches[0])};
+    if (chain->list)
+        device->list_taken[chain->list - device->update_lists] = true;
     for (size_t i = 0; i < count; i++) {
         struct device_graph *graph = launches[i]->kernel->graph;
         chain->links[i] = graph ? NULL : copy_launch(launches[i]);
@@ -143,11 +146,17 @@ cuexec_status cx_host_chain_patch(struct device *device, struct device_chain *ch
 cuexec_status cx_host_chain_launch(struct device *device, void *stream, struct device_chain *chain)
 {
     (void)device;
+    for (size_t i = 0; chain->list && i < chain->list->count; i++) {
+        struct update_place place = chain->list->places[i];
+        unsigned char *args = (unsigned char *)chain->links[1 + place.node]->args;
+        memcpy(args + place.offset, &chain->list->values[i], place.size);
+    }
     return cx_host_submit_copies(stream, &chain->commands);
 }
 
 void cx_host_chain_free(struct device *device, struct device_chain *chain)
 {
+    /* A launch in flight may still read its list, so that stays taken, as it long does on a GPU. */
     (void)device;
     cx_host_free_commands(&chain->commands);
     free(chain);
