@@ -99,6 +99,21 @@ static size_t run_round(size_t count, int pile, void (*request)(struct test_lane
     return spy_calls(SPY_chain_patch) - before;
 }
 
+/* Returns the patches of the last. */
+static size_t run_rounds(int rounds, size_t count, void (*request)(struct test_lane *))
+{
+    size_t patches = 0;
+    while (rounds--)
+        patches = run_round(count, 1, request);
+    return patches;
+}
+
+static void run_until_plain(void)
+{
+    for (int round = 0; run_round(LANES, 1, a_new_shape_too) < (size_t)LANES * LENGTH; round++)
+        assert_true(round < MOST_ROUNDS);
+}
+
 /* Until a few rounds in a row are batched and take no patch. */
 static void run_until_updated(void (*request)(struct test_lane *))
 {
@@ -135,9 +150,7 @@ TEST(so_does_a_graph_that_they_share, UNINSTRUMENTED)
 TEST(a_stream_by_itself_does_without, UNINSTRUMENTED)
 {
     open_lanes(0);
-    size_t patches = 0;
-    for (int round = 0; round < 100; round++)
-        patches = run_round(1, 1, new_values);
+    size_t patches = run_rounds(100, 1, new_values);
     assert_true(patches >= LENGTH);
 }
 
@@ -145,17 +158,14 @@ TEST(so_does_a_device_without_the_librarys_kernels)
 {
     open_lanes(0);
     spy_remove_builtins();
-    size_t patches = 0;
-    for (int round = 0; round < 100; round++)
-        patches = run_round(LANES, 1, new_values);
+    size_t patches = run_rounds(100, LANES, new_values);
     assert_int_equal(patches, LANES * LENGTH);
 }
 
 TEST(a_chain_whose_shapes_keep_changing_goes_back_to_the_drivers_patches, UNINSTRUMENTED)
 {
     warm_up();
-    for (int round = 0; run_round(LANES, 1, a_new_shape_too) < (size_t)LANES * LENGTH; round++)
-        assert_true(round < MOST_ROUNDS);
+    run_until_plain();
 }
 
 TEST(launches_in_flight_keep_their_arguments_and_delay_no_other_stream, UNINSTRUMENTED)
@@ -208,9 +218,7 @@ TEST(only_a_few_chains_get_an_update_kernel_and_none_waits_for_a_gated_stream, U
     struct gate *stuck = gate_stream(fx.stream);
     size_t updated = 0;
     for (varied_length = LENGTH; varied_length < LENGTH + UPDATE_LISTS; varied_length++) {
-        size_t patches = 0;
-        for (int round = 0; round < 45; round++)
-            patches = run_round(LANES, 1, a_varied_request);
+        size_t patches = run_rounds(45, LANES, a_varied_request);
         updated += patches == 0;
     }
     gate_open(stuck);
@@ -228,9 +236,7 @@ static void a_closure_first(struct test_lane *lane)
 TEST(a_chain_with_a_cached_closure_gets_no_update_kernel)
 {
     open_lanes(0);
-    size_t patches = 0;
-    for (int round = 0; round < 60; round++)
-        patches = run_round(LANES, 1, a_closure_first);
+    size_t patches = run_rounds(60, LANES, a_closure_first);
     assert_true(patches >= (size_t)LANES * LENGTH);
 }
 
@@ -259,20 +265,17 @@ TEST(chains_change_their_kind_while_another_stream_is_gated, UNINSTRUMENTED)
     open_lanes(0);
     struct gate *stuck = gate_stream(fx.stream);
     run_until_updated(new_values);
-    for (int round = 0; run_round(LANES, 1, a_new_shape_too) < (size_t)LANES * LENGTH; round++)
-        assert_true(round < MOST_ROUNDS);
+    run_until_plain();
     gate_open(stuck);
 }
 
 TEST(a_chain_that_cannot_be_built_again_goes_on_serving, UNINSTRUMENTED)
 {
     open_lanes(0);
-    for (int round = 0; round < 10; round++)
-        run_round(LANES, 1, new_values);
+    run_rounds(10, LANES, new_values);
     uint64_t singles = stats_now().launches_single;
     spy_fail(SPY_chain_new, 0, FOR_GOOD);
-    for (int round = 0; round < 100; round++)
-        run_round(LANES, 1, new_values);
+    run_rounds(100, LANES, new_values);
     assert_int_not_equal(spy_failures(SPY_chain_new), 0);
     assert_int_equal(stats_now().launches_single, singles);
 }
