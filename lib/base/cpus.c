@@ -10,8 +10,11 @@
 #include <string.h>
 #include <unistd.h>
 
+/* A thread that has seen none has 0. */
+#define NO_CHANGES 1
+
 static atomic_uint usable;
-static _Atomic uint64_t changes = 1; /* to the two below */
+static _Atomic uint64_t changes = NO_CHANGES; /* to the two below */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list owners;
@@ -206,7 +209,8 @@ void cx_cpus_leave(struct cpu_owner *owner)
 void cx_cpus_expect_helper(void)
 {
     cpu_set_t cpus;
-    find_helpers_cpus(&cpus);
+    if (atomic_load(&changes) == NO_CHANGES)
+        find_helpers_cpus(&cpus);
 }
 
 void cx_cpus_follow(void)

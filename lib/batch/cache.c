@@ -116,10 +116,7 @@ void cx_cache_shrink(struct graph_cache *cache, struct cache_set *set, size_t co
 
 size_t cx_cache_retired(const struct graph_cache *cache)
 {
-    size_t taken = 0;
-    for (size_t i = 0; i < UPDATE_LISTS; i++)
-        taken += cache->runtime->device->list_taken[i];
-    return taken - cache->updated;
+    return (size_t)__builtin_popcount(cache->runtime->device->lists_taken) - cache->updated;
 }
 
 bool cx_cache_has_room(const struct graph_cache *cache, size_t nodes)

@@ -93,8 +93,8 @@ static bool patch(cuexec_runtime *runtime, struct chain *chain, size_t index,
     return true;
 }
 
-/* With an update kernel, a patch by the driver or another priority has the whole graph uploaded. A
- * wrapped handle's priority is not known. */
+/* With an update kernel, a patch by the driver or another priority has the whole graph uploaded.
+ * Only the device knows a handle's true priority, so this is an estimate for the budget. */
 static uint64_t entries_of(const struct chain *chain, const struct timeline *timeline,
                            const struct patches *patches)
 {

@@ -10,7 +10,7 @@
 struct update_list *cx_updates_spare_list(const struct device *device, size_t most)
 {
     for (size_t i = 0; device->builtins[BUILTIN_UPDATE] && i < LESSER(most, UPDATE_LISTS); i++)
-        if (!device->list_taken[i])
+        if (!(device->lists_taken >> i & 1))
             return &device->update_lists[i];
     return NULL;
 }

@@ -20,6 +20,7 @@ _Static_assert(UPDATE_NODES == CHAIN_MAX + 1, "an update kernel reaches every no
 
 /* The most chains with an update kernel, those that were freed but are not yet gone included. */
 #define UPDATE_LISTS 16
+_Static_assert(UPDATE_LISTS <= 32, "each has a bit in `lists_taken`");
 
 /* The size of a cudaLaunchAttribute. */
 #define ATTRIBUTE_BYTES 72
@@ -37,7 +38,7 @@ struct device {
      * update kernel may come only with `reserve`. */
     const struct device_kernel *builtins[BUILTIN_COUNT];
     struct update_list *update_lists; /* UPDATE_LISTS of them, which come with that kernel */
-    bool list_taken[UPDATE_LISTS];    /* by `chain_new`, until some time after `chain_free` */
+    uint32_t lists_taken; /* a bit for each: from `chain_new` until some time after `chain_free` */
 };
 
 /* A word of host memory that the device writes fence values to, with its address on each side. */
@@ -73,13 +74,20 @@ struct device_launch {
     unsigned char *args; /* kernel->args_size bytes, copied by the call that gets them */
 };
 
-/* The list of an update kernel's launch, and NULL for any other. */
-static inline struct update_list *update_list_of(const struct device *device,
-                                                 const struct device_launch *launch)
+static inline uint32_t update_list_bit(const struct device *device, const struct update_list *list)
 {
-    struct update_args args = {NULL};
-    if (launch->kernel == device->builtins[BUILTIN_UPDATE])
-        memcpy(&args, launch->args, sizeof args);
+    return UINT32_C(1) << (list - device->update_lists);
+}
+
+/* For `chain_new`: takes the list of an update kernel's launch, or returns NULL for any other. */
+static inline struct update_list *update_list_take(struct device *device,
+                                                   const struct device_launch *launch)
+{
+    if (launch->kernel != device->builtins[BUILTIN_UPDATE])
+        return NULL;
+    struct update_args args;
+    memcpy(&args, launch->args, sizeof args);
+    device->lists_taken |= update_list_bit(device, args.list);
     return args.list;
 }
 

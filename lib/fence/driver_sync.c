@@ -33,7 +33,8 @@ static void unlist(struct timeline *timeline)
 static void sync_due(struct timer *timer)
 {
     struct timelines *all = CONTAINER_OF(timer, struct timelines, sync_timer);
-    if (!cx_runtime_is_usable(all->runtime))
+    cx_runtime_probe(all->runtime);
+    if (runtime_fault(all->runtime))
         return;
     for (struct node *node = all->unsynced.first; node;) {
         struct timeline *timeline = CONTAINER_OF(node, struct timeline, sync.node);

@@ -1,6 +1,7 @@
 /* The driver does not count a fence as a synchronization. Without one it keeps what kernels have
- * printed, and its pools keep what closures have freed. One for each fence would cost too much, so
- * the owner makes up for them every few milliseconds. All of this is for the owner thread. */
+ * printed, its pools keep what closures have freed, and a fault goes unreported. One for each fence
+ * would cost too much, so the owner makes up for them every few milliseconds, until every fence has
+ * passed. All of this is for the owner thread. */
 #ifndef CX_FENCE_DRIVER_SYNC_H
 #define CX_FENCE_DRIVER_SYNC_H
 

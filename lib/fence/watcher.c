@@ -12,11 +12,6 @@
 
 #define SHORTEST_NAP (10 * MICROSECOND)
 
-/* A fault writes no fence value, so the owner is made to ask about it while callbacks are waiting.
- */
-#define FIRST_PROBE (10 * MILLISECOND)
-#define NEXT_PROBE (100 * MILLISECOND)
-
 void cx_watcher_wake(struct watcher *watcher)
 {
     uint64_t before = atomic_fetch_or(&watcher->wake_flag, WOKEN);
@@ -98,25 +93,6 @@ static bool look(void *arg)
     return urgent;
 }
 
-static void run_probe(struct async *async, cuexec_runtime *runtime)
-{
-    (void)async;
-    cx_runtime_probe(runtime);
-}
-
-/* Returns when to ask next. */
-static uint64_t ask_about_faults(struct watcher *watcher, uint64_t now, uint64_t due)
-{
-    if (!watcher->lists.first)
-        return NEVER;
-    if (due == NEVER)
-        return now + FIRST_PROBE;
-    if (now < due)
-        return due;
-    cx_runtime_post_async(watcher->runtime, &watcher->probe, run_probe);
-    return now + NEXT_PROBE;
-}
-
 static void rest(struct watcher *watcher, uint64_t now, uint64_t waited)
 {
     /* While callbacks keep coming it stays half awake, which saves the owner from waking it. */
@@ -142,13 +118,11 @@ static void *watcher_main(void *arg)
     cx_thread_wake_on_time();
 
     uint64_t last_urgent = 0;
-    uint64_t probe_due = NEVER;
     bool spins = watcher->runtime->waiting != WAITING_FOR_CPU;
     for (bool urgent = false; !atomic_load(&watcher->stopping);) {
         urgent =
             look(watcher) || (urgent && spins && cx_spin(SPINNER_WATCHER, NEVER, look, watcher));
         uint64_t now = clock_now();
-        probe_due = ask_about_faults(watcher, now, probe_due);
         if (urgent)
             last_urgent = now;
         else

@@ -44,7 +44,6 @@ struct watcher {
 
     _Alignas(APART) cuexec_runtime *runtime;
     pthread_t thread;
-    struct async probe;
 
     /* The watcher's. */
     struct list lists;  /* those that have callbacks */

@@ -70,9 +70,9 @@ static size_t usual_length(const cuexec_stream *stream)
     return end > burst ? LESSER(end - burst, longest) : longest - (burst - end) % longest;
 }
 
-static size_t greatest_length(const cuexec_stream *stream)
+static size_t with_tail(const cuexec_stream *stream, size_t usual)
 {
-    return LESSER(usual_length(stream) + SHORTEST_TAIL, longest_chain(stream));
+    return LESSER(usual + SHORTEST_TAIL, longest_chain(stream));
 }
 
 /* Each piece that a burst is cut into costs a driver call, and a chain of a new length. So a burst
@@ -84,7 +84,7 @@ bool cx_gather_lingers(cuexec_stream *stream)
     struct gathering *gathering = &stream->gathering;
     if (!stream->scheduler->turns.polling || !op_of(backlog->ops.first)->kind->node ||
         !last->node || last->fences || !may_chain(stream) ||
-        backlog->appended - backlog->popped > greatest_length(stream))
+        backlog->appended - backlog->popped > with_tail(stream, usual_length(stream)))
         return false;
     uint64_t now = clock_now();
     if (gathering->seen_appended != backlog->appended) {
@@ -116,7 +116,7 @@ static enum graph_end gather_nodes(cuexec_stream *stream, struct node_run *run)
     struct op *first = op_of(stream->backlog.ops.first);
     struct op *op = first;
     size_t usual = usual_length(stream);
-    size_t most = greatest_length(stream);
+    size_t most = with_tail(stream, usual);
     size_t bytes = 0;
     size_t entries = 0;
     bool too_large = false;

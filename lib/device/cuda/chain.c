@@ -88,7 +88,7 @@ static void destroy(struct gpu *gpu, struct device_chain *chain)
     if (chain->graph)
         RELEASE(gpu, cudaGraphDestroy, chain->graph);
     if (chain->list)
-        gpu->device.list_taken[chain->list - gpu->device.update_lists] = false;
+        gpu->device.lists_taken &= ~update_list_bit(&gpu->device, chain->list);
     free(chain);
 }
 
@@ -202,9 +202,7 @@ cuexec_status cx_gpu_chain_new(struct device *device, const struct device_launch
     struct device_chain *chain = calloc(1, sizeof *chain);
     if (!chain)
         return cx_refuse_in("building a chain", CUEXEC_E_NO_MEMORY);
-    chain->list = update_list_of(device, launches[0]);
-    if (chain->list)
-        device->list_taken[chain->list - device->update_lists] = true;
+    chain->list = update_list_take(device, launches[0]);
     cuexec_status status = CUDART(cudaGraphCreate, &chain->graph, 0);
     for (size_t i = 0; i < count && status == CUEXEC_OK; i++) {
         note_function(chain, launches[i]);

@@ -118,9 +118,7 @@ cuexec_status cx_host_chain_new(struct device *device, const struct device_launc
     struct device_chain *chain = malloc(sizeof *chain + count * sizeof(struct launch_command *));
     if (!chain)
         return cx_refuse_in("building a chain", CUEXEC_E_NO_MEMORY);
-    *chain = (struct device_chain){.list = update_list_of(device, launches[0])};
-    if (chain->list)
-        device->list_taken[chain->list - device->update_lists] = true;
+    *chain = (struct device_chain){.list = update_list_take(device, launches[0])};
     for (size_t i = 0; i < count; i++) {
         struct device_graph *graph = launches[i]->kernel->graph;
         chain->links[i] = graph ? NULL : copy_launch(launches[i]);
