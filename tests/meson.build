@@ -52,7 +52,7 @@ programs = {
   'batch/nodes': {'suites': both},
   'batch/property': {'suites': both, 'env': provokes_errors},
   'batch/statistics': {'suites': both},
-  'batch/updates': {'suites': both, 'env': provokes_errors},
+  'batch/updates': {'suites': both},
   'sched/bounds': {'suites': both},
   'sched/coalescing': {'suites': both, 'env': provokes_errors},
   'sched/failing_calls': {'suites': both},

@@ -36,7 +36,7 @@ __global__ void subtract_pivot_row(float *matrix, const float *factors, int n, i
 
 struct times {
     uint64_t wall_ns, cpu_ns;
-    uint64_t start_up_ns; /* Until the first two launches have returned. */
+    uint64_t start_up_ns; /* Until the first two launches have returned, but for allocating. */
 };
 
 template <class Stream> times eliminate(std::vector<float> &on_host, int n)
@@ -47,8 +47,8 @@ template <class Stream> times eliminate(std::vector<float> &on_host, int n)
     const uint64_t stream_made = now_ns();
     device_array<float> matrix(on_host.size()), factors(n);
 
+    const uint64_t allocated = now_ns();
     stream.copy(matrix, on_host.data(), matrix.bytes());
-    const uint64_t launching = now_ns();
     for (int pivot = 0; pivot < n - 1; pivot++) {
         stream.template launch<find_factors>(blocks_for(n, THREADS), THREADS, factors.get(),
                                              matrix.get(), n, pivot);
@@ -56,7 +56,7 @@ template <class Stream> times eliminate(std::vector<float> &on_host, int n)
             dim3(blocks_for(n + 1, TILE), blocks_for(n, TILE)), dim3(TILE, TILE), matrix.get(),
             factors.get(), n, pivot);
         if (pivot == 0)
-            took.start_up_ns = stream_made - began + now_ns() - launching;
+            took.start_up_ns = stream_made - began + now_ns() - allocated;
     }
     stream.copy(on_host.data(), matrix, matrix.bytes());
     stream.wait();

@@ -14,7 +14,9 @@
 
 /* Urgent work waits for a build, so beside an urgent stream they are this many times rarer. */
 #define URGENT_SURCHARGE 16
+/* Enough to replace the whole cache. An empty one fills for free, so it starts with less. */
 #define MAX_CREDIT (1 << 18)
+#define FIRST_CREDIT (MAX_CREDIT / 4)
 
 void cx_cache_init(struct graph_cache *cache, struct timelines *timelines)
 {
@@ -23,7 +25,7 @@ void cx_cache_init(struct graph_cache *cache, struct timelines *timelines)
     cache->runtime = timelines->runtime;
     cache->timelines = timelines;
     cache->capacity = options->flags & CUEXEC_RUNTIME_NO_FUSION ? 0 : bytes / BYTES_PER_GRAPH;
-    cache->credit = MAX_CREDIT;
+    cache->credit = FIRST_CREDIT;
     if (bytes < BYTES_PER_GRAPH && !(options->flags & CUEXEC_RUNTIME_NO_FUSION))
         cx_log(CUEXEC_LOG_WARNING,
                "fusion is off: fusion_cache_bytes is %zu, and a graph needs %zu", bytes,

@@ -19,7 +19,8 @@
 #define LAST_OWN_OFFSET 512
 #define NODES_KEPT_FREE 896
 #define ANY_OFFSET SIZE_MAX
-/* An update kernel delays its chain by about as long as this many patches take. */
+/* An update kernel delays its chain by about as long as this many patches take. It also slows every
+ * node, so at least half of them must change. */
 #define FEWEST_UPDATES 8
 /* Launches after which a chain is built again, with an update kernel or without. */
 #define MISFITS_TO_REBUILD 32
@@ -135,6 +136,15 @@ static struct chain *miss(struct chains *chains, struct timeline *timeline, cons
     return chain;
 }
 
+static struct update_list *spare_list(struct chains *chains)
+{
+    struct graph_cache *cache = chains->cache;
+    size_t most = cache->capacity / GRAPHS_PER_LIST;
+    if (most)
+        cx_update_loader_ask(&chains->update_loader, cache->timelines);
+    return cx_updates_spare_list(cache->runtime->device, most);
+}
+
 /* Replaces the chain with one of the other kind, if that has come to serve better. */
 static struct chain *refit(struct chains *chains, struct timeline *timeline, const struct run *run,
                            struct chain *chain)
@@ -144,10 +154,7 @@ static struct chain *refit(struct chains *chains, struct timeline *timeline, con
     if (chain->misfits < MISFITS_TO_REBUILD)
         return chain;
     chain->misfits = 0;
-    struct update_list *list =
-        chain->updates
-            ? NULL
-            : cx_updates_spare_list(cache->runtime->device, cache->capacity / GRAPHS_PER_LIST);
+    struct update_list *list = chain->updates ? NULL : spare_list(chains);
     if (!(chain->updates || list) || !cx_cache_can_pay(cache, nodes) ||
         !may_build(chains, timeline, nodes))
         return chain;
@@ -202,8 +209,9 @@ static bool launch(struct chains *chains, struct timeline *timeline, const struc
     bool could_gain = crowded && !chain->stays_plain && !is_in_flight(&chain->cached);
     if (!cx_patch_launch(chains->cache, timeline, chain, run->launches, fence, &patches))
         return false;
+    size_t fewest = GREATER(FEWEST_UPDATES, chain->length / 2);
     if (chain->updates ? patches.unfit > 0
-                       : could_gain && patches.changed >= FEWEST_UPDATES && !patches.unfit)
+                       : could_gain && patches.changed >= fewest && !patches.unfit)
         chain->misfits++;
     else
         chain->misfits -= chain->misfits > 0;
@@ -230,14 +238,33 @@ static uint64_t key_with(uint64_t key, const struct device_launch *node)
     return cache_key(key, (uintptr_t)node->kernel + node->shape.flags);
 }
 
+/* A request's last copy. */
+struct early_copy {
+    struct device_launch launch;
+    struct copy_args args;
+};
+
+/* A copy of one block that ends a request starts early too, which saves about a microsecond. It is
+ * resident while it waits, so that needs the fence kernel's place, or a runtime with one stream. */
+static void start_last_copy_early(const struct timeline *timeline, struct node_run *run,
+                                  bool with_fence, struct early_copy *early)
+{
+    const struct device_launch **last = &run->nodes[run->count - 1];
+    if (run->count < 2 || !(with_fence || (run->fenced && timeline->all->open_count == 1)) ||
+        (*last)->kernel != timeline->runtime->device->builtins[BUILTIN_COPY] ||
+        (*last)->shape.grid.x > 1 || !node_is_launch(last[-1]))
+        return;
+    early->launch = **last;
+    memcpy(&early->args, early->launch.args, sizeof early->args);
+    early->args.waits = true;
+    early->launch.args = (unsigned char *)&early->args;
+    early->launch.shape.flags = LAUNCH_EARLY;
+    *last = &early->launch;
+}
+
 bool cx_chain_launch(struct chains *chains, struct timeline *timeline, uint64_t *last_attempt,
                      struct node_run *run, size_t *count)
 {
-    uint64_t keys[CHAIN_MAX + 1];
-    keys[0] = 0;
-    for (size_t i = 0; i < run->count; i++)
-        keys[i + 1] = key_with(keys[i], run->nodes[i]);
-
     struct fence_args args = {timeline->word.address, 0};
     struct device_launch fence = {timeline->runtime->device->builtins[BUILTIN_FENCE],
                                   CUEXEC_LAUNCH_OPTIONS_INIT, (unsigned char *)&args};
@@ -246,6 +273,14 @@ bool cx_chain_launch(struct chains *chains, struct timeline *timeline, uint64_t 
     bool with_fence = run->fenced && !run->nodes[run->count - 1]->kernel->graph &&
                       cx_timeline_takes_fence_kernel(timeline);
     run->nodes[run->count] = &fence;
+    const struct device_launch *last = run->nodes[run->count - 1];
+    struct early_copy early;
+    start_last_copy_early(timeline, run, with_fence, &early);
+
+    uint64_t keys[CHAIN_MAX + 1];
+    keys[0] = 0;
+    for (size_t i = 0; i < run->count; i++)
+        keys[i + 1] = key_with(keys[i], run->nodes[i]);
 
     bool prefers_own = chains->attempts - *last_attempt <= WARM_LAUNCHES;
     *last_attempt = chains->attempts++;
@@ -262,6 +297,7 @@ bool cx_chain_launch(struct chains *chains, struct timeline *timeline, uint64_t 
     cx_cache_earn(chains->cache, *count);
     bool launched =
         chain && launch(chains, timeline, &prefix, chain, with_fence ? &args : NULL, run->crowded);
+    run->nodes[run->count - 1] = last;
     run->nodes[run->count] = NULL;
     return launched;
 }

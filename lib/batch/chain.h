@@ -9,6 +9,7 @@
 #define CX_BATCH_CHAIN_H
 
 #include "batch/cache.h"
+#include "batch/update_loader.h"
 
 #define CHAIN_SIGHTINGS 1024
 
@@ -16,6 +17,7 @@ struct chains {
     struct graph_cache *cache;
     uint64_t attempts;            /* to launch one, which serve as a clock */
     uint64_t paused_until, pause; /* in attempts: after the device has run out of memory */
+    struct update_loader update_loader;
     struct sighting {
         uint32_t tag;
         int32_t misses;

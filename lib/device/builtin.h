@@ -22,7 +22,8 @@ struct copy_args {
     uint64_t dst_pitch, src_pitch; /* in bytes */
     uint32_t width, height;        /* in units and rows */
     uint32_t unit;                 /* 1, 4 or 16 bytes, to which all of the above are aligned */
-    uint32_t value;                /* a byte */
+    uint16_t value;                /* a byte */
+    uint16_t waits; /* it may start early, and first waits for the kernel before it */
 };
 
 #define COPY_THREADS 256

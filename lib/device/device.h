@@ -35,7 +35,7 @@ struct device {
     size_t max_shared_bytes;
     bool unpinning_waits; /* `pinned_free` waits for running work */
     /* Each is NULL until a kernel has been loaded, and for good if the device cannot run it. The
-     * update kernel may come only with `reserve`. */
+     * update kernel may come only with `update_load`. */
     const struct device_kernel *builtins[BUILTIN_COUNT];
     struct update_list *update_lists; /* UPDATE_LISTS of them, which come with that kernel */
     uint32_t lists_taken; /* a bit for each: from `chain_new` until some time after `chain_free` */
@@ -173,6 +173,8 @@ struct device_ops {
     /* May wait for running work. */
     cuexec_status (*kernel_load)(struct device *, const cuexec_kernel_options *,
                                  struct device_kernel **);
+    /* Loads the update kernel and its lists. May wait for running work. */
+    cuexec_status (*update_load)(struct device *);
     cuexec_status (*launch)(struct device *, void *stream, const struct device_launch *);
 
     /* Makes room in advance for that many more streams and graphs, making which would otherwise

@@ -3,11 +3,13 @@
 #include "base/block.h"
 #include "base/clock.h"
 
-/* Far more than a group of short requests takes, even with a late watcher. */
+/* Far more than a group of short requests takes. The watcher must have seen it run for this long,
+ * since the watcher itself may be kept from its CPU for longer. */
 #define SLOW_GROUP (2 * MILLISECOND)
 
 struct fence_group {
     struct fence_callback callback;
+    const struct watcher *watcher;
     void *event;
     uint64_t since;
     size_t count;
@@ -35,7 +37,7 @@ void cx_group_discard(struct fence_group *group)
 static bool group_reached(struct fence_callback *callback, const struct error *fault)
 {
     struct fence_group *group = CONTAINER_OF(callback, struct fence_group, callback);
-    bool slow = clock_now() - group->since > SLOW_GROUP;
+    bool slow = group->watcher->looked_at > group->since + SLOW_GROUP;
     for (size_t i = 0; i < group->count && !fault; i++) {
         if (slow)
             cx_word_mark_slow(group->members[i].word);
@@ -60,6 +62,7 @@ void cx_group_fence(struct fence_group *group, struct timeline *const *timelines
         group->members[i].value = timelines[i]->fenced;
     }
     group->count = count;
+    group->watcher = &leader->all->watcher;
     group->since = clock_now();
     cx_timeline_watch(leader, &group->callback, group_reached, true);
 }

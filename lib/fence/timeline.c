@@ -370,32 +370,3 @@ cuexec_status cx_timeline_end_capture(struct timeline *timeline, struct device_g
     cuexec_status status = DEVICE(timeline->runtime, capture_end, timeline->native, graph);
     return status == CUEXEC_OK ? CUEXEC_OK : cx_explain("ending a capture");
 }
-
-bool cx_timelines_are_idle(struct timelines *all)
-{
-    for (struct node *node = all->open.first; node && all->in_flight; node = node->next) {
-        struct timeline *timeline = CONTAINER_OF(node, struct timeline, node);
-        cx_timeline_refresh(timeline);
-        /* On a shared handle even a fence may be waiting for a kernel. */
-        uint64_t needed = timeline->shared ? timeline->position : timeline->worked;
-        if (timeline->seen < LESSER(needed, timeline->position))
-            return false;
-    }
-    return true;
-}
-
-bool cx_timelines_have_moved(struct timelines *all)
-{
-    bool moved = true;
-    for (struct node *node = all->open.first; node; node = node->next) {
-        struct timeline *timeline = CONTAINER_OF(node, struct timeline, node);
-        cx_timeline_refresh(timeline);
-        if (timeline->seen < timeline->checkpoint)
-            moved = false;
-        else
-            timeline->checkpoint = timeline->position;
-        if (timeline->fenced < timeline->checkpoint && !timeline->capturing)
-            (void)cx_timeline_fence(timeline, OWN_WORK);
-    }
-    return moved;
-}

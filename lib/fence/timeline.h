@@ -116,11 +116,6 @@ void cx_timelines_stop(struct timelines *);
 /* Adds the streams and kernels that are in flight to the thread's last message. */
 void cx_timelines_describe(const struct timelines *);
 
-/* Whether none has work of the library's in flight, besides allocations and frees. */
-bool cx_timelines_are_idle(struct timelines *);
-/* Whether each has finished all that it had in flight at the last call. */
-bool cx_timelines_have_moved(struct timelines *);
-
 /* Makes a stream with that priority, or wraps `*foreign` unless that is NULL. `name` is borrowed.
  * With `shares_waking`, its waiters help to wake each other. */
 cuexec_status cx_timeline_open(struct timeline *, struct timelines *, const char *name,

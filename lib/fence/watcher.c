@@ -120,8 +120,10 @@ static void *watcher_main(void *arg)
     uint64_t last_urgent = 0;
     bool spins = watcher->runtime->waiting != WAITING_FOR_CPU;
     for (bool urgent = false; !atomic_load(&watcher->stopping);) {
+        uint64_t began = clock_now();
         urgent =
             look(watcher) || (urgent && spins && cx_spin(SPINNER_WATCHER, NEVER, look, watcher));
+        watcher->looked_at = began;
         uint64_t now = clock_now();
         if (urgent)
             last_urgent = now;

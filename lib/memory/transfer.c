@@ -14,6 +14,7 @@
  */
 #include "memory/transfer.h"
 
+#include "fence/progress.h"
 #include "memory/pinned.h"
 #include "memory/staging.h"
 

@@ -102,17 +102,24 @@ static cuexec_status choose_waiting(unsigned flags, enum waiting *waiting)
     return CUEXEC_OK;
 }
 
-static cuexec_status start_owner(cuexec_runtime *runtime)
+/* The helpers start while the owner opens the device. */
+static cuexec_status start_threads(cuexec_runtime *runtime)
 {
     cx_wait_group_add(&runtime->jobs);
     cuexec_status status = cx_thread_start(run_owner, runtime, &runtime->owner);
     if (status != CUEXEC_OK)
         return status;
+    status = cx_helper_reserve();
     cx_park(&runtime->stage, STAGE_STARTING, NEVER);
-    if (atomic_load(&runtime->stage) == STAGE_RUNNING)
+    bool running = atomic_load(&runtime->stage) == STAGE_RUNNING;
+    if (running && status == CUEXEC_OK)
         return CUEXEC_OK;
+    if (running)
+        cx_owner_close(runtime);
+    if (status == CUEXEC_OK)
+        cx_helper_unreserve();
     cx_thread_join(runtime->owner);
-    return cx_error_report(&runtime->fault);
+    return running ? status : cx_error_report(&runtime->fault);
 }
 
 static cuexec_status start(const char *call, const cuexec_runtime_options *options,
@@ -138,12 +145,7 @@ static cuexec_status start(const char *call, const cuexec_runtime_options *optio
     if (status == CUEXEC_OK)
         status = cx_watchdog_start(&runtime->activity, options->watchdog_ns);
     if (status == CUEXEC_OK)
-        status = cx_helper_reserve();
-    if (status == CUEXEC_OK) {
-        status = start_owner(runtime);
-        if (status != CUEXEC_OK)
-            cx_helper_unreserve();
-    }
+        status = start_threads(runtime);
     if (status != CUEXEC_OK) {
         cx_watchdog_stop(&runtime->activity);
         cx_runtime_release(runtime);

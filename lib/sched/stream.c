@@ -4,6 +4,7 @@
 #include "batch/instance.h"
 #include "batch/slots.h"
 #include "fence/poll.h"
+#include "fence/progress.h"
 #include "sched/scheduler.h"
 
 #include <stdlib.h>

@@ -5,6 +5,7 @@
 #include "support/support.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum {
     LANES = 2,
@@ -25,7 +26,7 @@ static struct test_lane {
 
 static struct random draws;
 
-static void open_lanes(unsigned flags)
+static void open_cold_lanes(unsigned flags)
 {
     cuexec_stream_options options = CUEXEC_STREAM_OPTIONS_INIT;
     options.flags = flags;
@@ -34,6 +35,12 @@ static void open_lanes(unsigned flags)
     for (size_t i = 0; i < LANES; i++)
         lanes[i] =
             (struct test_lane){stream_with(options), journal_new(CAPACITY), journal_new(CAPACITY)};
+}
+
+static void open_lanes(unsigned flags)
+{
+    open_cold_lanes(flags);
+    spy_load_update_kernel();
 }
 
 static uint64_t draw(void)
@@ -134,6 +141,98 @@ static void warm_up(void)
 TEST(streams_that_take_turns_come_to_need_no_patch, UNINSTRUMENTED)
 {
     warm_up();
+}
+
+/* Long enough for many tries to load it. */
+static void run_for_a_while(void)
+{
+    run_rounds(50, LANES, new_values);
+    for (uint64_t end = now_ns() + 60 * MILLISECOND; now_ns() < end;)
+        run_round(LANES, 1, new_values);
+}
+
+static void run_until_loaded(void)
+{
+    assert_eventually((run_round(LANES, 1, new_values), spy_calls(SPY_update_load)));
+}
+
+TEST(the_update_kernel_is_loaded_once_and_only_for_a_chain_that_would_gain, UNINSTRUMENTED)
+{
+    open_cold_lanes(0);
+    run_rounds(100, 1, new_values);
+    assert_ok(cuexec_stream_sleep(fx.stream, 30 * MILLISECOND));
+    assert_ok(await_sync(fx.stream));
+    assert_int_equal(spy_calls(SPY_update_load), 0);
+    run_until_loaded();
+    run_until_updated(new_values);
+    assert_int_equal(spy_calls(SPY_update_load), 1);
+}
+
+static void assert_load_waits_for(struct gate *stuck)
+{
+    run_for_a_while();
+    assert_int_equal(spy_calls(SPY_update_load), 0);
+    gate_open(stuck);
+    run_until_loaded();
+    run_until_updated(new_values);
+}
+
+TEST(it_is_not_loaded_while_a_stream_is_gated, UNINSTRUMENTED)
+{
+    open_cold_lanes(0);
+    assert_load_waits_for(gate_stream(fx.stream));
+}
+
+TEST(nor_while_the_programs_own_work_is_stuck_on_a_shared_handle, UNINSTRUMENTED)
+{
+    open_cold_lanes(0);
+    struct gate *stuck = gate_new();
+    assert_ok(gate_enqueue(native_of(fx.stream), stuck));
+    assert_load_waits_for(stuck);
+}
+
+TEST(nor_while_a_handle_is_wrapped, UNINSTRUMENTED)
+{
+    open_cold_lanes(0);
+    cuexec_stream *wrapped = stream_around(native_of(fx.stream));
+    run_for_a_while();
+    assert_int_equal(spy_calls(SPY_update_load), 0);
+    stream_destroy(wrapped);
+    run_until_loaded();
+}
+
+TEST(if_it_cannot_be_loaded_the_driver_goes_on_patching, UNINSTRUMENTED)
+{
+    open_cold_lanes(0);
+    spy_fail(SPY_update_load, 0, FOR_GOOD);
+    run_until_loaded();
+    run_for_a_while();
+    assert_true(run_round(LANES, 1, new_values) >= (size_t)LANES * LENGTH);
+    assert_int_equal(spy_calls(SPY_update_load), 1);
+}
+
+TEST(with_eager_loading_it_comes_with_the_first_kernel,
+     ONLY_GPU | OWN_PROCESS | NO_RUNTIME | UNINSTRUMENTED)
+{
+    setenv("CUDA_MODULE_LOADING", "EAGER", true);
+    fixture_start(fixture_options());
+    open_cold_lanes(0);
+    run_until_updated(new_values);
+    assert_int_equal(spy_calls(SPY_update_load), 0);
+}
+
+static void few_new_values(struct test_lane *lane)
+{
+    new_values(lane);
+    for (int i = 0; i < 2 * LENGTH; i++)
+        stamp_one(lane, shape_of(1, 1), 0);
+}
+
+TEST(a_chain_whose_nodes_mostly_stay_the_same_does_without, UNINSTRUMENTED)
+{
+    open_lanes(0);
+    size_t patches = run_rounds(100, LANES, few_new_values);
+    assert_in_range(patches, LANES * LENGTH, LANES * (LENGTH + 1));
 }
 
 static void a_short_request(struct test_lane *lane)

@@ -17,6 +17,25 @@ TEST(the_limits_for_malloc_and_printf_can_be_set_until_the_first_launch, OWN_PRO
     assert_int_equal(*got, 1);
 }
 
+TEST(they_can_also_be_set_after_the_update_kernel_has_run, OWN_PROCESS | UNINSTRUMENTED)
+{
+    cuexec_stream *streams[] = {fx.stream, stream_named("other")};
+    struct journal *journals[] = {journal_new(1), journal_new(1)};
+    spy_load_update_kernel();
+    for (uint64_t round = 0; round < 50; round++) {
+        struct gate *gate = gate_owner();
+        for (size_t i = 0; i < COUNT(streams); i++) {
+            assert_ok(append_range(streams[i], journals[i], round, round + 12));
+            cuexec_future_detach(cuexec_stream_sync(streams[i]));
+        }
+        gate_open(gate);
+        assert_ok(await_runtime());
+    }
+    assert_int_not_equal(fx.runtime->device->lists_taken, 0);
+    assert_ok(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 256 * MIB));
+    assert_ok(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 16 * MIB));
+}
+
 TEST(the_limit_on_shared_memory_can_be_raised_further_after_registering, OWN_PROCESS)
 {
     cuexec_kernel_options options = kernel_options(K_ROOMY);

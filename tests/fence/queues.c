@@ -105,6 +105,40 @@ TEST(host_functions_behind_long_launches_hold_up_no_other_stream, UNINSTRUMENTED
     assert_others_pass_stuck_syncs(BY_HOST_FUNCTION, ROUNDS_TO_LEARN);
 }
 
+/* The last rounds are one graph, whose copy kernel starts while the gate is shut. */
+static void assert_last_copy_waits_for_its_kernel(void)
+{
+    cuexec_buffer *source = device_buffer(fx.stream, 1);
+    volatile unsigned char *copied = cuexec_buffer_data(pinned_buffer(1));
+    stuck.kernel = gate_kernel();
+    *copied = 0;
+    uint64_t graphed = 0;
+    for (int round = 1; round <= ROUNDS_TO_LEARN; round++) {
+        stuck.gate = gate_new();
+        graphed = stats_now().graph_operations;
+        struct gate *owner = gate_owner();
+        assert_ok(cuexec_stream_fill(fx.stream, source, 0, 1, (unsigned char)round));
+        assert_ok(launch_gate(fx.stream, NULL));
+        assert_ok(cuexec_stream_memcpy(fx.stream, (void *)copied, cuexec_buffer_data(source), 1));
+        cuexec_future *sync = cuexec_stream_sync(fx.stream);
+        gate_open(owner);
+        gate_await_arrival(stuck.gate);
+        assert_status(cuexec_future_wait_for(sync, 2 * MILLISECOND), CUEXEC_PENDING);
+        assert_int_equal(*copied, round - 1);
+        gate_open(stuck.gate);
+        assert_ok(cuexec_future_await(sync));
+        assert_int_equal(*copied, round);
+    }
+    assert_int_equal(stats_now().graph_operations - graphed, 3);
+}
+
+TEST(a_requests_last_copy_waits_for_the_kernel_before_it, UNINSTRUMENTED)
+{
+    assert_last_copy_waits_for_its_kernel();
+    stream_named("other");
+    assert_last_copy_waits_for_its_kernel();
+}
+
 TEST(beside_other_streams_a_request_of_kernels_is_one_graph_and_its_writes_are_visible)
 {
     stream_named("other");

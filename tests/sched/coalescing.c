@@ -173,6 +173,37 @@ TEST(launches_events_and_handles_follow_a_shared_graph_and_a_slow_one_is_not_rep
         assert_in_range(run_round(stand_at_gate), 0, 1);
 }
 
+static void hold_watcher(void *gate)
+{
+    gate_pass(gate);
+}
+
+TEST(a_late_watcher_does_not_make_a_graph_count_as_slow, UNINSTRUMENTED)
+{
+    open_clients(CUEXEC_STREAM_COALESCE);
+    /* On a busy machine a graph may really be slow, and then the next try follows. */
+    for (int round = 0;; round++) {
+        assert_true(round < ROUNDS);
+        run_until_shared(append_one, 1);
+        struct gate *device = gate_stream(fx.stream), *watcher = gate_new();
+        cuexec_future *cause = cuexec_stream_sync(fx.stream);
+        cuexec_waker *waker;
+        assert_ok(cuexec_waker_new(cause, hold_watcher, watcher, &waker));
+        assert_ok(await_flush(fx.stream));
+        gate_open(device);
+        gate_await_arrival(watcher);
+        gate_open(submit_all(append_one));
+        assert_status(cuexec_future_wait_for(syncs[1], 10 * MILLISECOND), CUEXEC_PENDING);
+        gate_open(watcher);
+        for (size_t i = 0; i < CLIENTS; i++)
+            assert_ok(cuexec_future_await(syncs[i]));
+        assert_ok(cuexec_waker_destroy(waker));
+        assert_ok(cuexec_future_await(cause));
+        if (run_round(append_one) == CLIENTS)
+            break;
+    }
+}
+
 TEST(the_next_request_follows_the_shared_graph_on_each_stream)
 {
     open_clients(CUEXEC_STREAM_COALESCE);

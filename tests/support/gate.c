@@ -60,7 +60,7 @@ struct gate *gate_owner(void)
     return gate;
 }
 
-static cuexec_status enqueue_gate(void *native, void *arg)
+cuexec_status gate_enqueue(void *native, void *arg)
 {
     if (!fx.gpu)
         return cuexec_host_enqueue(native, gate_pass, arg);
@@ -70,7 +70,7 @@ static cuexec_status enqueue_gate(void *native, void *arg)
 
 void gate_hold(struct gate *gate, cuexec_stream *stream)
 {
-    assert_ok(await_stream_call(stream, enqueue_gate, gate));
+    assert_ok(await_stream_call(stream, gate_enqueue, gate));
 }
 
 struct gate *gate_stream(cuexec_stream *stream)

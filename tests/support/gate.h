@@ -16,6 +16,9 @@ void gate_await_arrival(struct gate *gate);
 /* Returns once the fixture's owner thread is held in a closure. */
 struct gate *gate_owner(void);
 
+/* A stream closure that holds the handle's later work until the gate, its argument, is open. */
+cuexec_status gate_enqueue(void *native, void *arg);
+
 /* Holds the stream's later work on the device, with a kernel that the library does not count. It
  * skips the test on an instrumented GPU, where a launch may wait for the kernel before it. */
 void gate_hold(struct gate *gate, cuexec_stream *stream);

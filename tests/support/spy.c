@@ -122,6 +122,17 @@ void spy_remove_builtins(void)
     assert_ok(await_call(remove_builtins, fx.runtime));
 }
 
+static cuexec_status load_update_kernel(void *arg)
+{
+    struct device *device = ((cuexec_runtime *)arg)->device;
+    return device->builtins[BUILTIN_UPDATE] ? CUEXEC_OK : device->ops->update_load(device);
+}
+
+void spy_load_update_kernel(void)
+{
+    assert_ok(await_call(load_update_kernel, fx.runtime));
+}
+
 void spy_fail(enum spy_call call, size_t spared, size_t length)
 {
     outage_plan(&outages[call], spared, length);

@@ -18,6 +18,7 @@
     X(fence, (struct device *d, void *s, struct fence_word w, uint64_t n, void *e), (d, s, w, n, e))     \
     X(kernel_load, (struct device *d, const cuexec_kernel_options *o, struct device_kernel **out),\
       (d, o, out))                                                                                \
+    X(update_load, (struct device *d), (d))                                                       \
     X(launch, (struct device *d, void *s, const struct device_launch *l), (d, s, l))              \
     X(chain_new, (struct device *d, const struct device_launch *const *l, size_t n,               \
                   struct device_chain **out), (d, l, n, out))                                     \
@@ -83,6 +84,10 @@ void spy_fill_device(void);
 
 /* Makes the device one that cannot run the library's own kernels. Its streams must be idle. */
 void spy_remove_builtins(void);
+
+/* Has the device load the update kernel now, and not when a chain has asked for it. A kernel must
+ * be registered, and no gate shut. */
+void spy_load_update_kernel(void);
 
 /* The calls so far, and those of them that were made to fail. */
 size_t spy_calls(enum spy_call call);

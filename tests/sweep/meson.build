@@ -5,6 +5,7 @@ scenes = static_library(
   'memory.c',
   'streams.c',
   'tasks.c',
+  'updates.c',
   dependencies: support_deps,
 )
 

@@ -11,6 +11,9 @@
 #define awaited(future) ok(cuexec_future_await(future))
 bool check_outcome(struct place place, cuexec_status status);
 
+/* How many failures have been injected so far. */
+size_t injected(void);
+
 /* A capture, which count_destruction() must get exactly once. */
 struct token {
     size_t id;
@@ -34,6 +37,9 @@ void scene_launches(void);
 void scene_captured_calls(void);
 void scene_cached_calls(void);
 void scene_coalescing(void);
+/* No call fails during the first, which leaves chains about to get an update kernel. */
+void scene_updates_prelude(void);
+void scene_updates(void);
 void scene_native(void);
 void scene_events(void);
 void scene_copies(void);

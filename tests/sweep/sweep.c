@@ -9,18 +9,20 @@
 #include <unistd.h>
 
 /* clang-format off */
-#define SCENE(name) {#name, scene_##name}
+#define SCENE(name) {#name, scene_##name, NULL}
+#define SCENE_WITH_PRELUDE(name) {#name, scene_##name, scene_##name##_prelude}
 /* clang-format on */
 
 static const struct scene {
     const char *name;
     void (*play)(void);
+    void (*prelude)(void); /* may be NULL */
 } scenes[] = {
     SCENE(closures),       SCENE(combinators),  SCENE(event_loop), SCENE(launches),
     SCENE(captured_calls), SCENE(cached_calls), SCENE(coalescing), SCENE(native),
     SCENE(events),         SCENE(copies),       SCENE(own_memory), SCENE(scratch),
     SCENE(staging),        SCENE(loans),        SCENE(graphs),     SCENE(leases),
-    SCENE(tasks),          SCENE(abort),        SCENE(defaults),
+    SCENE(tasks),          SCENE(abort),        SCENE(defaults),   SCENE_WITH_PRELUDE(updates),
 };
 
 /* What the next run does. */
@@ -32,7 +34,7 @@ static struct plan {
     size_t spared, length;
 } plan;
 
-static size_t injected(void)
+size_t injected(void)
 {
     return plan.on_device ? spy_failures(plan.call) : shortage_refusals(plan.resource);
 }
@@ -53,9 +55,14 @@ bool check_outcome(struct place place, cuexec_status status)
 static void run(void)
 {
     ledger_open();
-    if (!plan.on_device)
+    if (!plan.on_device && !plan.scene->prelude)
         shortage_begin(plan.resource, plan.spared, plan.length);
     if (scene_begin()) {
+        if (plan.scene->prelude) {
+            plan.scene->prelude();
+            if (!plan.on_device)
+                shortage_begin(plan.resource, plan.spared, plan.length);
+        }
         if (plan.on_device) {
             spy_make_faults_real();
             spy_install();

@@ -49,22 +49,25 @@ void cx_gpu_builtins_load(struct gpu *gpu)
     if (status != CUEXEC_OK)
         cx_log(CUEXEC_LOG_INFO, "going without the library's own kernels: %s",
                cuexec_last_message());
+    /* That mode is how a program tells CUDA that a later load might wait for ever. */
+    CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
+    (void)gpu->cuModuleGetLoadingMode(&mode);
+    if (status == CUEXEC_OK && mode == CU_MODULE_EAGER_LOADING)
+        (void)cx_gpu_update_load(&gpu->device);
 }
 
-void cx_gpu_builtins_load_update(struct gpu *gpu)
+cuexec_status cx_gpu_update_load(struct device *device)
 {
+    struct gpu *gpu = gpu_of(device);
     if (gpu->update_module)
-        return;
-    void *lists = NULL;
+        return cx_refuse(CUEXEC_E_UNSUPPORTED, "it has been tried before");
+    void *memory = NULL;
     cuexec_status status = DRIVER(gpu, cuModuleLoadData, &gpu->update_module, cx_gpu_update_code);
     if (status == CUEXEC_OK)
-        status = CUDART(cudaHostAlloc, &lists, UPDATE_LISTS * sizeof(struct update_list),
+        status = CUDART(cudaHostAlloc, &memory, UPDATE_LISTS * sizeof(struct update_list),
                         cudaHostAllocMapped);
-    gpu->device.update_lists = lists;
-    if (status == CUEXEC_OK)
-        status = load(gpu, gpu->update_module, BUILTIN_UPDATE);
-    if (status != CUEXEC_OK)
-        cx_log(CUEXEC_LOG_INFO, "going without the update kernel: %s", cuexec_last_message());
+    device->update_lists = memory;
+    return status == CUEXEC_OK ? load(gpu, gpu->update_module, BUILTIN_UPDATE) : status;
 }
 
 void cx_gpu_builtins_close(struct gpu *gpu)

@@ -1,12 +1,17 @@
 /* The fence and copy kernels of device/builtin.h. The build embeds their code in the library. */
 #include "../builtin.h"
 
-/* It is only used from sm_90 on, where it can start early and wait. */
-extern "C" __global__ void cuexec_fence(fence_args args)
+/* Before sm_90 no kernel starts early. */
+static __device__ void wait_for_kernel_before()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+}
+
+extern "C" __global__ void cuexec_fence(fence_args args)
+{
+    wait_for_kernel_before();
     __threadfence_system();
     *reinterpret_cast<volatile uint64_t *>(args.address) = args.value;
 }
@@ -25,6 +30,8 @@ template <class Unit> static __device__ void move(const copy_args &args, Unit fi
 
 extern "C" __global__ void cuexec_copy(copy_args args)
 {
+    if (args.waits)
+        wait_for_kernel_before();
     uint32_t word = args.value * 0x01010101U;
     if (args.unit == 16)
         move(args, make_uint4(word, word, word, word));

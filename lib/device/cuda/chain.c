@@ -273,8 +273,6 @@ size_t cx_gpu_reserve(struct device *device, size_t count)
     /* With no kernel to build them from, the driver must be left to wait when it needs to. */
     if (!blank.kernel)
         return count;
-    /* Only a runtime with several streams gets here, and only such a one needs it. */
-    cx_gpu_builtins_load_update(gpu);
     cudaGraphExec_t *execs = malloc(count * sizeof(cudaGraphExec_t));
     size_t made = 0;
     while (execs && made < count && instantiate_alone(gpu, &blank, 0, &execs[made]) == CUEXEC_OK)

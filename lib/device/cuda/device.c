@@ -12,14 +12,14 @@
 static cuexec_status gpu_restore(struct device *device)
 {
     struct gpu *gpu = gpu_of(device);
-    if (!cx_gpu_is_there(gpu))
+    /* This follows every closure, so one call shows both that the context is there and current. */
+    unsigned long long id;
+    bool current = !gpu->gone && !gpu->cuCtxGetId(NULL, &id) && id == gpu->context_id;
+    if (!current && !cx_gpu_is_there(gpu))
         return cx_fail(CUEXEC_ORIGIN_DEVICE, cudaErrorContextIsDestroyed,
                        "the device was reset (cudaErrorContextIsDestroyed)");
     (void)cudaGetLastError();
-    CUcontext current = NULL;
-    if (gpu->cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == gpu->context)
-        return CUEXEC_OK;
-    return DRIVER(gpu, cuCtxSetCurrent, gpu->context);
+    return current ? CUEXEC_OK : DRIVER(gpu, cuCtxSetCurrent, gpu->context);
 }
 
 static cuexec_status gpu_probe(struct device *device)
@@ -69,6 +69,7 @@ static const struct device_ops gpu_ops = {
     .stream_sync = cx_gpu_stream_sync,
     .fence = cx_gpu_fence,
     .kernel_load = cx_gpu_kernel_load,
+    .update_load = cx_gpu_update_load,
     .launch = cx_gpu_launch,
     .reserve = cx_gpu_reserve,
     .chain_new = cx_gpu_chain_new,

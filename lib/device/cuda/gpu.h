@@ -37,6 +37,7 @@
     X(cuLaunchKernelEx, 11060)               \
     X(cuMemcpyAsync, 4000)                   \
     X(cuModuleGetFunction, 2000)             \
+    X(cuModuleGetLoadingMode, 11070)         \
     X(cuModuleLoadData, 2000)                \
     X(cuModuleUnload, 2000)                  \
     X(cuPointerGetAttributes, 7000)          \
@@ -161,8 +162,6 @@ void **cx_gpu_arg_pointers(struct gpu *, const struct device_launch *);
 struct device_kernel *cx_gpu_kernel_describe(struct gpu *, CUfunction, const char *name);
 /* Loads the library's own kernels, once. May wait for running kernels. */
 void cx_gpu_builtins_load(struct gpu *);
-/* It may wait for running kernels too. */
-void cx_gpu_builtins_load_update(struct gpu *);
 void cx_gpu_builtins_close(struct gpu *);
 /* Frees what building chains has left. May wait for running kernels. */
 void cx_gpu_retired_free(struct gpu *);
@@ -189,6 +188,7 @@ cuexec_status cx_gpu_event_elapsed(struct device *, void *start, void *end, int6
 void cx_gpu_event_free(struct device *, void *event);
 cuexec_status cx_gpu_kernel_load(struct device *, const cuexec_kernel_options *,
                                  struct device_kernel **);
+cuexec_status cx_gpu_update_load(struct device *);
 cuexec_status cx_gpu_launch(struct device *, void *stream, const struct device_launch *);
 size_t cx_gpu_reserve(struct device *, size_t count);
 cuexec_status cx_gpu_chain_new(struct device *, const struct device_launch *const *, size_t count,

@@ -56,7 +56,13 @@ static const struct host_kernel builtins[BUILTIN_COUNT] = {
 
 void cx_host_builtins_set(struct device *device)
 {
-    for (size_t i = 0; i < BUILTIN_COUNT; i++)
-        device->builtins[i] = &builtins[i].kernel;
+    device->builtins[BUILTIN_FENCE] = &builtins[BUILTIN_FENCE].kernel;
+    device->builtins[BUILTIN_COPY] = &builtins[BUILTIN_COPY].kernel;
+}
+
+cuexec_status cx_host_update_load(struct device *device)
+{
+    device->builtins[BUILTIN_UPDATE] = &builtins[BUILTIN_UPDATE].kernel;
     device->update_lists = host_of(device)->update_lists;
+    return CUEXEC_OK;
 }

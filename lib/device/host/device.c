@@ -110,6 +110,7 @@ static const struct device_ops host_ops = {
     .stream_sync = host_stream_agrees,
     .fence = host_fence,
     .kernel_load = cx_host_kernel_load,
+    .update_load = cx_host_update_load,
     .launch = cx_host_launch,
     .reserve = host_reserve,
     .chain_new = cx_host_chain_new,

@@ -80,6 +80,7 @@ void cx_host_unpark_streams(struct host *);
 
 /* Gives the device the twins of the library's own kernels. */
 void cx_host_builtins_set(struct device *);
+cuexec_status cx_host_update_load(struct device *);
 
 /* Without the lock: these count the commands that free a region. */
 void cx_host_region_retain(struct region *);
