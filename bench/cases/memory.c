@@ -174,6 +174,17 @@ static double measure_growth(subject *self)
     return greater(device_bytes(self->device) - device, host);
 }
 
+/* What the device has in use with as many streams and no runtime. */
+static double bytes_with_plain_streams(const bench_device *device)
+{
+    if (!device->used_bytes)
+        return NAN;
+    bench_lanes *lanes = lanes_new_pool(&(bench_setup){.device = device}, POOL_STREAMS);
+    double bytes = device_bytes(device);
+    lanes_destroy(lanes);
+    return bytes;
+}
+
 void measure_memory(const bench_device *device)
 {
     subject self = {.device = device};
@@ -181,8 +192,8 @@ void measure_memory(const bench_device *device)
     enter_stage(0, "memory", "an idle runtime");
     sem_init(&self.held, 0, 0);
     sem_init(&self.released, 0, 0);
-    double device_before = device_bytes(device);
     double resident_before = resident_bytes();
+    double device_before = bytes_with_plain_streams(device);
     self.runtime = device_start_runtime(device->ordinal);
     self.lanes =
         lanes_new_pool(&(bench_setup){.device = device, .runtime = self.runtime}, POOL_STREAMS);

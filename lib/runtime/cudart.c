@@ -3,33 +3,35 @@
  *
  * A cudart's first call takes the loader's lock, which the constructors and destructors that attach
  * and detach already have. So no lock is held while an adapter is called, and once owners call
- * them, a constructor makes that first call itself. */
+ * them, a constructor makes that first call itself.
+ *
+ * Owners read the list after every closure, and so without the lock. One says which adapter it is
+ * about to call, and then checks that none has been detached since it set out. Detaching counts
+ * itself, and then looks at what owners are calling. So one of the two sees the other. */
 #include "runtime/cudart.h"
 
+#include "base/clock.h"
 #include "base/process.h"
 #include "runtime/runtime.h"
 
 #include <cuexec/runtime.h>
 #include <pthread.h>
 
-/* A thread on its way through the list. */
-struct visit {
-    struct node node;
-    const cuexec_cudart *calling, *next;
-};
+/* The links are in a public struct, which cannot have atomic fields. */
+#define READ_LINK(link) __atomic_load_n(&(link), __ATOMIC_ACQUIRE)
+#define WRITE_LINK(link, value) __atomic_store_n(&(link), value, __ATOMIC_RELEASE)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards all of this */
-static pthread_cond_t call_ended = PTHREAD_COND_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for changes to all of this */
 static cuexec_cudart *cudarts;
-static struct list visits;
-static bool visited;
+static _Atomic uint64_t detachments;
+static struct list callers;
+static bool has_had_caller;
 
 static void reset_in_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    call_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-    visits = (struct list){0};
-    visited = false;
+    callers = (struct list){0};
+    has_had_caller = false;
 }
 
 AT_LOAD static void watch_forks(void)
@@ -59,15 +61,16 @@ void cuexec_cudart_attach(cuexec_cudart *cudart)
     if (!cudart || !cudart->last_error)
         return;
     pthread_mutex_lock(&lock);
-    if (visited && !*entry_of(cudart)) {
+    if (has_had_caller && !*entry_of(cudart)) {
         pthread_mutex_unlock(&lock);
         (void)cudart->last_error();
         pthread_mutex_lock(&lock);
     }
     cuexec_cudart **place = place_of(cudart);
     if (!*place) {
-        cudart->next = cudart->same = NULL;
-        *place = cudart;
+        cudart->same = NULL;
+        WRITE_LINK(cudart->next, NULL);
+        WRITE_LINK(*place, cudart);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -76,61 +79,80 @@ static void remove_at(cuexec_cudart **place)
 {
     const cuexec_cudart *cudart = *place;
     if (cudart->same)
-        cudart->same->next = cudart->next;
-    *place = cudart->same ? cudart->same : cudart->next;
-    for (struct node *node = visits.first; node; node = node->next)
-        if (CONTAINER_OF(node, struct visit, node)->next == cudart)
-            CONTAINER_OF(node, struct visit, node)->next = *place;
+        WRITE_LINK(cudart->same->next, cudart->next);
+    WRITE_LINK(*place, cudart->same ? cudart->same : cudart->next);
+    atomic_fetch_add(&detachments, 1);
 }
 
 static bool is_being_called(const cuexec_cudart *cudart)
 {
-    for (struct node *node = visits.first; node; node = node->next)
-        if (CONTAINER_OF(node, struct visit, node)->calling == cudart)
-            return true;
-    return false;
+    bool found = false;
+    pthread_mutex_lock(&lock);
+    for (struct node *node = callers.first; node; node = node->next)
+        found |= atomic_load(&CONTAINER_OF(node, struct cudart_caller, node)->calling) == cudart;
+    pthread_mutex_unlock(&lock);
+    return found;
 }
 
 void cuexec_cudart_detach(cuexec_cudart *cudart)
 {
     if (!cudart)
         return;
-    int cancel_state = thread_defer_cancel();
     pthread_mutex_lock(&lock);
     cuexec_cudart **place = place_of(cudart);
     if (*place)
         remove_at(place);
-    while (is_being_called(cudart) && !process_is_exiting())
-        pthread_cond_wait(&call_ended, &lock);
     pthread_mutex_unlock(&lock);
+    int cancel_state = thread_defer_cancel();
+    while (is_being_called(cudart) && !process_is_exiting())
+        nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
     thread_restore_cancel(cancel_state);
 }
 
-cuexec_status cx_cudart_clear_errors(void)
+void cx_cudart_join(struct cudart_caller *caller)
+{
+    atomic_init(&caller->calling, NULL);
+    pthread_mutex_lock(&lock);
+    list_append(&callers, &caller->node);
+    has_had_caller = true;
+    pthread_mutex_unlock(&lock);
+}
+
+void cx_cudart_leave(struct cudart_caller *caller)
+{
+    pthread_mutex_lock(&lock);
+    list_remove(&callers, &caller->node);
+    pthread_mutex_unlock(&lock);
+}
+
+/* Returns false if it must start again. */
+static bool call_each(struct cudart_caller *caller, cuexec_status *found)
+{
+    uint64_t before = atomic_load(&detachments);
+    for (cuexec_cudart *cudart = READ_LINK(cudarts); cudart; cudart = READ_LINK(cudart->next)) {
+        atomic_store(&caller->calling, cudart);
+        if (atomic_load(&detachments) != before)
+            return false;
+        cuexec_status status = cudart->last_error();
+        if (status != CUEXEC_OK)
+            *found = status;
+    }
+    return true;
+}
+
+cuexec_status cx_cudart_clear_errors(struct cudart_caller *caller)
 {
     cuexec_status found = CUEXEC_OK;
-    pthread_mutex_lock(&lock);
-    struct visit visit = {.next = cudarts};
-    list_append(&visits, &visit.node);
-    visited = true;
-    while ((visit.calling = visit.next)) {
-        visit.next = visit.calling->next;
-        pthread_mutex_unlock(&lock);
-        cuexec_status status = visit.calling->last_error();
-        if (status != CUEXEC_OK)
-            found = status;
-        pthread_mutex_lock(&lock);
-        pthread_cond_broadcast(&call_ended);
-    }
-    list_remove(&visits, &visit.node);
-    pthread_mutex_unlock(&lock);
+    while (!call_each(caller, &found))
+        continue;
+    atomic_store_explicit(&caller->calling, NULL, memory_order_release);
     return found;
 }
 
 cuexec_status cuexec_cudart_take_error(void)
 {
-    const cuexec_runtime *runtime = runtime_of_owner();
+    cuexec_runtime *runtime = runtime_of_owner();
     if (!runtime || runtime->options.device == CUEXEC_DEVICE_HOST || process_is_exiting())
         return CUEXEC_OK;
-    return cx_cudart_clear_errors();
+    return cx_cudart_clear_errors(&runtime->cudart_caller);
 }

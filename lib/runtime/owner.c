@@ -82,15 +82,20 @@ void cx_owner_main(cuexec_runtime *runtime)
 
     if (cx_device_open(runtime->options.device, scope.object, &runtime->device) == CUEXEC_OK) {
         runtime->options.device = runtime->device->id;
+        bool on_gpu = runtime->device->id != CUEXEC_DEVICE_HOST;
         /* This starts the program's cudart, so that the exit handler comes before its teardown. */
-        if (runtime->device->id != CUEXEC_DEVICE_HOST)
-            cx_cudart_clear_errors();
+        if (on_gpu) {
+            cx_cudart_join(&runtime->cudart_caller);
+            cx_cudart_clear_errors(&runtime->cudart_caller);
+        }
         cx_runtime_set_stage(runtime, STAGE_RUNNING);
         cx_activity_busy(&runtime->activity);
         run_loop(runtime);
         cx_runtime_probe(runtime);
         cx_modules_stop(runtime);
         runtime->device->ops->close(runtime->device);
+        if (on_gpu)
+            cx_cudart_leave(&runtime->cudart_caller);
     } else {
         runtime->fault = cx_error_last();
     }

@@ -24,7 +24,7 @@ void cx_runtime_restore(cuexec_runtime *runtime, const char *label, bool failed)
         return;
     /* Asking a cudart would start the driver, which the host device is meant to leave alone. */
     bool on_host = runtime->options.device == CUEXEC_DEVICE_HOST;
-    cuexec_status left = on_host ? CUEXEC_OK : cx_cudart_clear_errors();
+    cuexec_status left = on_host ? CUEXEC_OK : cx_cudart_clear_errors(&runtime->cudart_caller);
     if (left != CUEXEC_OK && !failed)
         cx_log(CUEXEC_LOG_WARNING, "closure \"%s\" returned success and left CUDA error %d behind",
                label ? label : "unlabelled", left);

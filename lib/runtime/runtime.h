@@ -13,6 +13,7 @@
 #include "device/device.h"
 #include "runtime/activity.h"
 #include "runtime/counters.h"
+#include "runtime/cudart.h"
 
 #include <cuexec/future.h>
 
@@ -111,6 +112,7 @@ struct cuexec_runtime {
     struct counters counters;
     struct activity activity;
     struct inbox inbox;
+    struct cudart_caller cudart_caller;
 
     /* Any thread writes these. */
     _Alignas(APART) atomic_size_t refs;

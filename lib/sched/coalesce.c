@@ -8,6 +8,8 @@
 
 #define LONGEST_REQUEST 8
 #define LARGEST_ARGS 512
+/* Requests overlap only at their ends, so a longer graph keeps its first ones waiting. */
+#define MOST_NODES 32
 /* Bounds the search for company among streams with other work. */
 #define STREAMS_SEARCHED 96
 /* After a slow graph, each of its streams sends this many requests by itself. */
@@ -69,7 +71,7 @@ static size_t round_down(size_t count)
 static size_t find_company(cuexec_stream **streams, const struct device_launch **nodes,
                            size_t length)
 {
-    size_t most = LESSER(GROUP_MAX, CHAIN_MAX / length);
+    size_t most = LESSER(GROUP_MAX, MOST_NODES / length);
     size_t count = 1;
     struct node *node = streams[0]->schedule.node.next;
     for (int seen = 0; node && seen < STREAMS_SEARCHED && count < most; seen++, node = node->next) {
@@ -82,7 +84,7 @@ static size_t find_company(cuexec_stream **streams, const struct device_launch *
 size_t cx_coalesce(cuexec_stream *leader, cuexec_stream **streams)
 {
     struct scheduler *scheduler = leader->scheduler;
-    const struct device_launch *nodes[CHAIN_MAX];
+    const struct device_launch *nodes[MOST_NODES];
     if (!leader->schedule.node.next || !scheduler->cache.capacity || !may_join(leader))
         return 0;
     size_t length = gather_request(leader, nodes, LONGEST_REQUEST);

@@ -310,7 +310,8 @@ static bool advance(cuexec_stream *stream, size_t quantum)
 
 /* Turns. */
 
-static void take_turn(struct turns *turns, cuexec_stream *stream)
+/* Returns whether others have shared it. */
+static bool take_turn(struct turns *turns, cuexec_stream *stream)
 {
     if (turns->last != stream)
         turns->crowd = CROWD_TURNS;
@@ -323,6 +324,7 @@ static void take_turn(struct turns *turns, cuexec_stream *stream)
         advance(sharing[i], 0);
     if (!count && advance(stream, quantum) && turns->crowd)
         turns->crowd--;
+    return count != 0;
 }
 
 bool cx_scheduler_has_urgent(const struct scheduler *scheduler)
@@ -349,8 +351,8 @@ bool cx_scheduler_run(struct scheduler *scheduler)
     turns->polling = true;
     for (int turn = 0; turn < most && first_ready(turns); turn++) {
         struct node *next = cx_run_list_choose(&turns->ready);
-        take_turn(turns, listed(next));
-        if (next == last || turns->overtime)
+        /* Requests that have come meanwhile make the next shared graph larger. */
+        if (take_turn(turns, listed(next)) || next == last || turns->overtime)
             break;
     }
     turns->polling = false;

@@ -23,14 +23,17 @@ static int warm(cuexec_kernel *kernel, int *out, int n)
     return *out;
 }
 
+/* Versions differ in size. Otherwise new code takes the old one's place, and a stale graph works.
+ */
 static const char *ptx_of(int version)
 {
-    static char ptx[256];
-    snprintf(ptx, sizeof ptx,
-             ".version 8.0\n.target sm_75\n.address_size 64\n"
-             ".visible .entry versioned(.param .u64 out, .param .u32 n) {\n"
-             ".reg .b64 %%r; ld.param.u64 %%r, [out]; st.u32 [%%r], %d; ret; }",
-             version);
+    static char ptx[16384];
+    char *end = ptx + sprintf(ptx, ".version 8.0\n.target sm_75\n.address_size 64\n"
+                                   ".visible .entry versioned(.param .u64 out, .param .u32 n) {\n"
+                                   ".reg .b64 %%r; ld.param.u64 %%r, [out];\n");
+    for (int i = version % 3 * 150; i >= 0; i--)
+        end += sprintf(end, "st.volatile.u32 [%%r], %d;\n", version + i);
+    sprintf(end, "ret; }");
     return ptx;
 }
 

@@ -5,7 +5,6 @@
 #include "support/support.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum {
     LANES = 2,
@@ -212,10 +211,8 @@ TEST(if_it_cannot_be_loaded_the_driver_goes_on_patching, UNINSTRUMENTED)
 }
 
 TEST(with_eager_loading_it_comes_with_the_first_kernel,
-     ONLY_GPU | OWN_PROCESS | NO_RUNTIME | UNINSTRUMENTED)
+     ONLY_GPU | OWN_PROCESS | EAGER_LOADING | UNINSTRUMENTED)
 {
-    setenv("CUDA_MODULE_LOADING", "EAGER", true);
-    fixture_start(fixture_options());
     open_cold_lanes(0);
     run_until_updated(new_values);
     assert_int_equal(spy_calls(SPY_update_load), 0);

@@ -339,8 +339,10 @@ __attribute__((destructor)) static void detach_stuck_cudart(void)
 
 static cuexec_status ask_cudarts(void *arg)
 {
+    static struct cudart_caller caller;
     (void)arg;
-    return cx_cudart_clear_errors();
+    cx_cudart_join(&caller);
+    return cx_cudart_clear_errors(&caller);
 }
 
 TEST(exit_does_not_wait_for_a_cudart_that_is_stuck, EXITS | ONLY_HOST)

@@ -3,6 +3,8 @@
 #include "support/support.h"
 
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 
 static pthread_t owner_of(cuexec_runtime *runtime)
 {
@@ -201,6 +203,16 @@ static cuexec_status find_and_leave_an_error(void *arg)
     return found;
 }
 
+/* As a GPU's owner thread does. */
+static cuexec_status clear_cudarts(void)
+{
+    struct cudart_caller caller;
+    cx_cudart_join(&caller);
+    cuexec_status found = cx_cudart_clear_errors(&caller);
+    cx_cudart_leave(&caller);
+    return found;
+}
+
 TEST(the_host_device_calls_no_cudart, ONLY_HOST)
 {
     static cuexec_cudart adapter = {.identity = &adapter, .last_error = take_last_error};
@@ -219,12 +231,12 @@ TEST(a_cudarts_last_error_is_cleared_for_as_long_as_any_of_its_adapters_is_attac
     }
     for (size_t i = 0; i < COUNT(adapters); i++) {
         last_error = OWN_CODE;
-        assert_status(cx_cudart_clear_errors(), OWN_CODE);
+        assert_status(clear_cudarts(), OWN_CODE);
         assert_ok(last_error);
         cuexec_cudart_detach(&adapters[i]);
     }
     last_error = OWN_CODE;
-    cx_cudart_clear_errors();
+    clear_cudarts();
     assert_status(last_error, OWN_CODE);
 }
 
@@ -248,7 +260,7 @@ static void attach_all(cuexec_cudart *const *adapters, size_t count)
 static cuexec_status clear_errors(void *arg)
 {
     (void)arg;
-    cx_cudart_clear_errors(); /* what the real cudart says does not matter */
+    clear_cudarts(); /* what the real cudart says does not matter */
     return CUEXEC_OK;
 }
 
@@ -278,7 +290,7 @@ TEST(once_owners_call_cudarts_a_new_one_has_its_first_call_as_it_is_attached, ON
 {
     static cuexec_cudart first = {.identity = &first, .last_error = take_last_error};
     static cuexec_cudart second = {.identity = &first, .last_error = take_last_error};
-    cx_cudart_clear_errors();
+    clear_cudarts();
     last_error = OWN_CODE;
     cuexec_cudart_attach(&first);
     assert_ok(last_error);
@@ -310,7 +322,53 @@ TEST(other_cudarts_come_and_go_while_a_thread_is_stuck_in_one, ONLY_HOST)
     gate_open(reading);
     assert_ok(thread_join(reader));
     cuexec_cudart_detach(&stuck);
-    assert_int_equal(readers, 1);
+    assert_in_range(readers, 1, 2);
+}
+
+static atomic_bool churning;
+
+static cuexec_status clear_while_churning(void *arg)
+{
+    (void)arg;
+    while (churning) {
+        last_error = OWN_CODE;
+        clear_cudarts();
+        if (last_error != CUEXEC_OK)
+            return CUEXEC_E_INVALID;
+    }
+    return CUEXEC_OK;
+}
+
+static cuexec_status count_reader(void)
+{
+    readers++;
+    return CUEXEC_OK;
+}
+
+TEST(a_cudart_is_never_missed_while_its_adapters_are_replaced_and_freed, ONLY_HOST)
+{
+    const cuexec_cudart models[] = {{.identity = &readers, .last_error = count_reader},
+                                    {.identity = &churning, .last_error = take_last_error}};
+    cuexec_cudart *attached[COUNT(models)] = {NULL};
+    struct thread *reader = NULL;
+    churning = true;
+    readers = 0;
+    for (size_t turn = 0; turn < 4000 || readers < 100; turn++) {
+        size_t i = turn % COUNT(models);
+        cuexec_cudart *old = attached[i];
+        attached[i] = memcpy(malloc(sizeof *old), &models[i], sizeof *old);
+        cuexec_cudart_attach(attached[i]);
+        cuexec_cudart_detach(old);
+        free(old);
+        if (turn == 1)
+            reader = thread_start(clear_while_churning, NULL);
+    }
+    churning = false;
+    assert_ok(thread_join(reader));
+    for (size_t i = 0; i < COUNT(models); i++) {
+        cuexec_cudart_detach(attached[i]);
+        free(attached[i]);
+    }
 }
 
 static cuexec_status use_a_mebibyte_of_stack(void *arg)

@@ -82,9 +82,11 @@ static int clean_up(void **state)
 static void run_in_child(void **state)
 {
     const struct test *test = *state;
-    char *argv[] = {program, device_name, (char *)test->name, "--child", NULL};
+    char *argv[] = {"env",       "CUDA_MODULE_LOADING=EAGER", program,
+                    device_name, (char *)test->name,          "--child",
+                    NULL};
     alarm(0); /* the child has its own */
-    assert_int_equal(test_spawn(argv), EXIT_SUCCESS);
+    assert_int_equal(test_spawn(test->flags & EAGER_LOADING ? argv : argv + 2), EXIT_SUCCESS);
 }
 
 static void become_leaver(void)

@@ -29,6 +29,8 @@ enum test_flag {
     /* Skipped on an instrumented GPU. Behind a gate it queues hundreds of kernels or builds many
      * graphs, and compute-sanitizer then waits for the gate within the driver's calls. */
     UNINSTRUMENTED = 1 << 5,
+    /* With OWN_PROCESS: CUDA loads all code at once there. */
+    EAGER_LOADING = 1 << 6,
 };
 
 enum {
