@@ -9,18 +9,42 @@
 #define FLAGS UINT64_C(7)
 
 #define MAX_BACKOFF 64
-#define LOOK_BACK 4
+/* In a deeper queue, producers race so often that they would lose many of the shared hints. Each
+ * then has several items of its own in it, and names one of those. */
+#define MOST_BURIED 64
 
 static struct link *top_of(uint64_t head)
 {
     return (struct link *)(uintptr_t)(head & ~FLAGS); // NOLINT(performance-no-int-to-ptr)
 }
 
+/* An item is about to go on `top`. Returns its neighbour, which may be the thread's `own`. */
+static const void *bury(struct queue *queue, const struct link *top, const void *own)
+{
+    size_t count = atomic_load_explicit(&queue->buried_count, memory_order_relaxed);
+    if (count >= MOST_BURIED)
+        return own;
+    const void *_Atomic *slot = &queue->buried[count % LOOK_BACK];
+    const void *deepest = atomic_load_explicit(slot, memory_order_relaxed);
+    atomic_store_explicit(slot, top, memory_order_relaxed);
+    atomic_store_explicit(&queue->buried_count, count + 1, memory_order_relaxed);
+    return count < LOOK_BACK ? NULL : deepest;
+}
+
+static void fetch_buried(struct queue *queue)
+{
+    size_t count = atomic_load_explicit(&queue->buried_count, memory_order_relaxed);
+    for (size_t i = 0; i < LESSER(count, LOOK_BACK); i++)
+        __builtin_prefetch(atomic_load_explicit(&queue->buried[i], memory_order_relaxed), 1);
+    if (count)
+        atomic_store_explicit(&queue->buried_count, 0, memory_order_relaxed);
+}
+
 static bool push(struct queue *queue, struct item *item, uint64_t refused_by, uint64_t set)
 {
     static _Thread_local const void *recent[LOOK_BACK];
     static _Thread_local unsigned pushes;
-    item->neighbour = recent[pushes % LOOK_BACK];
+    const void *own = recent[pushes % LOOK_BACK];
     recent[pushes++ % LOOK_BACK] = item;
 
     struct link *link = &item->link;
@@ -31,6 +55,7 @@ static bool push(struct queue *queue, struct item *item, uint64_t refused_by, ui
             if (head & refused_by)
                 return false;
             link->next = top_of(head);
+            item->neighbour = link->next ? bury(queue, link->next, own) : NULL;
             uint64_t pushed = (uintptr_t)link | (head & CLOSED) | set;
             if (atomic_compare_exchange_strong(&queue->head, &head, pushed)) {
                 if (head & ASLEEP)
@@ -74,6 +99,7 @@ struct link *cx_queue_take(struct queue *queue)
     if (!cx_queue_has_items(queue))
         return NULL;
     struct link *newest = top_of(atomic_fetch_and(&queue->head, CLOSED));
+    fetch_buried(queue);
     struct link *oldest = NULL;
     const void *later[LOOK_BACK] = {NULL};
     for (unsigned count = 0; newest; count++) {

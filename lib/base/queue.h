@@ -18,13 +18,19 @@
 struct item {
     struct link link;
     /* Walking a list misses the cache at every item, so each names one to fetch meanwhile: in the
-     * queue, one that the same thread pushed a little earlier; once taken, one a little further on.
-     * That one may be gone, and is never read. */
+     * queue, one that was pushed a little earlier; once taken, one a little further on. That one
+     * may be gone, and is never read. */
     const void *neighbour;
 };
 
+#define LOOK_BACK 4
+
 struct queue {
     _Atomic uint64_t head;
+    /* The items below the top, and how many there have been since the last take. These are only
+     * hints, so races do no harm. They share the head's cache line, which a producer has anyway. */
+    _Atomic size_t buried_count;
+    const void *_Atomic buried[LOOK_BACK];
 };
 
 /* Returns false if the queue is closed. */

@@ -113,6 +113,8 @@ bool cx_patch_launch(struct graph_cache *cache, struct timeline *timeline, struc
     size_t count = chain->length - (fence != NULL);
     ASSERT(!chain->updates || !is_in_flight(&chain->cached));
     *patches = (struct patches){0};
+    if (chain->updates)
+        cx_updates_prefetch(chain->updates);
     for (size_t i = 0; i < count; i++)
         if (!patch(runtime, chain, i, run[i], patches))
             return false;

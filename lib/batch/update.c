@@ -49,16 +49,32 @@ bool cx_updates_cover(struct updates *updates, size_t index, const struct device
             return false;
         list->places[list->count++] =
             (struct update_place){(uint16_t)offset, (uint8_t)size, (uint8_t)index};
+        updates->count = list->count;
         updates->covered[index] |= bit;
     }
     return true;
 }
 
+void cx_updates_prefetch(const struct updates *updates)
+{
+    const struct update_list *list = updates->args.list;
+    for (size_t i = 0; i < updates->count; i += CACHE_LINE / WORD) {
+        __builtin_prefetch(&list->values[i], 1);
+        __builtin_prefetch(&list->places[i]);
+    }
+}
+
 void cx_updates_fill(struct updates *updates, const struct device_launch *nodes)
 {
     struct update_list *list = updates->args.list;
-    for (size_t i = 0; i < list->count; i++) {
+    for (size_t i = 0; i < updates->count; i++) {
         struct update_place place = list->places[i];
-        memcpy(&list->values[i], nodes[place.node].args + place.offset, place.size);
+        const unsigned char *value = nodes[place.node].args + place.offset;
+        /* A copy of unknown size costs many times as much. */
+        if (place.size == WORD)
+            memcpy(&list->values[i], value, WORD);
+        else
+            for (size_t byte = 0; byte < place.size; byte++)
+                ((unsigned char *)&list->values[i])[byte] = value[byte];
     }
 }

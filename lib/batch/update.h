@@ -12,6 +12,7 @@
 
 struct updates {
     struct update_args args;
+    size_t count;                   /* as in the list */
     uint64_t covered[UPDATE_NODES]; /* a bit for each word of a node's arguments that has a place */
 };
 
@@ -27,6 +28,8 @@ struct device_launch cx_updates_launch(struct updates *, const struct device *);
 bool cx_updates_cover(struct updates *, size_t index, const struct device_launch *before,
                       const struct device_launch *after);
 
+/* The device's reads take the list out of the CPU's cache. This starts to get it back. */
+void cx_updates_prefetch(const struct updates *);
 /* Takes the value of each place from the chain's nodes. */
 void cx_updates_fill(struct updates *, const struct device_launch *nodes);
 

@@ -57,6 +57,14 @@ static struct transfer *transfer_of(struct op *op)
     return CONTAINER_OF(op, struct transfer, sync.op);
 }
 
+/* All of it is still in the submitter's cache. */
+void cx_transfer_arrived(struct op *op)
+{
+    for (size_t offset = sizeof(struct sync); offset < sizeof(struct transfer);
+         offset += CACHE_LINE)
+        __builtin_prefetch((char *)transfer_of(op) + offset, 1);
+}
+
 /* On the watcher. */
 static void unpack(struct transfer *transfer, const struct error *fault)
 {
