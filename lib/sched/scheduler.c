@@ -95,8 +95,6 @@ void cx_stream_append(struct op *op)
     /* A lazy sync or a free can still come to a stream that is closed. */
     if (stream->timeline.closed)
         cx_scheduler_adopt(stream);
-    /* Its turn will read the word, which others have written since the last. */
-    __builtin_prefetch(stream->timeline.word.host);
     set_state(stream, STREAM_READY);
 }
 
