@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A thread that has seen none has 0. */
+/* Not 0, which is what a new helper has seen. */
 #define NO_CHANGES 1
 
 static atomic_uint usable;
@@ -25,6 +25,7 @@ static void reset_in_child(void)
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     owners = (struct list){0};
     CPU_ZERO(&last_chosen);
+    atomic_store(&changes, NO_CHANGES);
 }
 
 AT_LOAD static void watch_forks(void)

@@ -28,7 +28,7 @@ struct item {
 struct queue {
     _Atomic uint64_t head;
     /* The items below the top, and how many there have been since the last take. These are only
-     * hints, so races do no harm. They share the head's cache line, which a producer has anyway. */
+     * hints, so races do no harm. In a busy queue they should share the head's cache line. */
     _Atomic size_t buried_count;
     const void *_Atomic buried[LOOK_BACK];
 };

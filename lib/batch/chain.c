@@ -244,8 +244,9 @@ struct early_copy {
     struct copy_args args;
 };
 
-/* A copy of one block that ends a request starts early too, which saves about a microsecond. It is
- * resident while it waits, so that needs the fence kernel's place, or a runtime with one stream. */
+/* A copy of one block that ends a request starts early too, which saves most of a microsecond. It
+ * is resident while it waits. To bound such copies, it must come before a fence kernel, or be on a
+ * runtime's only stream. */
 static void start_last_copy_early(const struct timeline *timeline, struct node_run *run,
                                   bool with_fence, struct early_copy *early)
 {

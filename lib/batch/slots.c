@@ -1,5 +1,6 @@
 #include "batch/slots.h"
 
+#include "base/clock.h"
 #include "fence/poll.h"
 #include "fence/progress.h"
 
@@ -10,6 +11,8 @@
 #define LAST_SLOTS 32
 /* A new context has about twice this many free. */
 #define FIRST_SLOTS 16
+/* A stream that passes no fence for this long counts as stuck. */
+#define STUCK_AFTER (10 * MILLISECOND)
 
 static size_t slots_used(const struct graph_cache *cache)
 {

@@ -14,7 +14,7 @@ struct update_loader {
     bool tried;
 };
 
-/* Has it loaded soon if no stream is stuck. Otherwise a later call tries again. */
+/* Has it loaded after a delay, if the streams then drain. Otherwise a later call tries again. */
 void cx_update_loader_ask(struct update_loader *, struct timelines *);
 
 #endif

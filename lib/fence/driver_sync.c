@@ -4,11 +4,6 @@
 
 #define PERIOD (10 * MILLISECOND)
 
-static bool has_reached(const struct timeline *timeline, uint64_t value)
-{
-    return atomic_load(timeline->word.host) >= value;
-}
-
 /* Others may enqueue on a shared handle at any time, and the owner would then wait for that. */
 static bool needs_own_sync(const struct timeline *timeline)
 {
@@ -18,7 +13,8 @@ static bool needs_own_sync(const struct timeline *timeline)
 void cx_driver_sync_if_overdue(struct timeline *timeline)
 {
     if (timeline->sync.overdue && needs_own_sync(timeline) &&
-        has_reached(timeline, timeline->position) && !cx_runtime_has_failed(timeline->runtime) &&
+        atomic_load(timeline->word.host) >= timeline->position &&
+        !cx_runtime_has_failed(timeline->runtime) &&
         DEVICE(timeline->runtime, stream_sync, timeline->native))
         timeline->sync.had_closure = timeline->sync.overdue = false;
 }
@@ -39,7 +35,7 @@ static void sync_due(struct timer *timer)
     for (struct node *node = all->unsynced.first; node;) {
         struct timeline *timeline = CONTAINER_OF(node, struct timeline, sync.node);
         node = node->next;
-        bool passed = has_reached(timeline, timeline->fenced);
+        bool passed = timeline_has_passed_fences(timeline);
         /* One that is never idle now is synchronized when it is, just before its next work. */
         timeline->sync.overdue = true;
         cx_driver_sync_if_overdue(timeline);

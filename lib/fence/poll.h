@@ -15,8 +15,6 @@ void *cx_poll_event(struct timeline *);
 /* That event has been recorded for the last fence. */
 void cx_poll_start(struct timeline *);
 void cx_poll_stop(struct timeline *);
-/* Asks for the event ahead of its timer, if there is one. */
-void cx_poll_now(struct timeline *);
 
 /* Has the device write the last fence, if that is only an event so far. */
 void cx_poll_hand_over(struct timeline *);

@@ -1,7 +1,6 @@
 #include "fence/progress.h"
 
 #include "base/clock.h"
-#include "fence/poll.h"
 
 #include <sched.h>
 
@@ -34,27 +33,24 @@ bool cx_timelines_have_moved(struct timelines *all)
     return moved;
 }
 
-static bool fence_all(struct timelines *all)
+/* It asks the driver, since a fence behind a stuck kernel could come to block a hardware queue. */
+static bool has_finished(struct timeline *timeline)
 {
-    for (struct node *node = all->open.first; node; node = node->next) {
-        struct timeline *timeline = CONTAINER_OF(node, struct timeline, node);
-        if (timeline->wrapped || cx_timeline_fence(timeline, ALL_WORK) != CUEXEC_OK)
-            return false;
-    }
-    return true;
+    return cx_timeline_is_idle(timeline) ||
+           (cx_timeline_check_handle(timeline) == CUEXEC_OK &&
+            DEVICE(timeline->runtime, stream_sync, timeline->native));
 }
 
 bool cx_timelines_drain(struct timelines *all, uint64_t ns)
 {
     uint64_t deadline = clock_after(ns);
-    if (!fence_all(all))
-        return false;
     for (struct node *node = all->open.first; node; node = node->next) {
         struct timeline *timeline = CONTAINER_OF(node, struct timeline, node);
-        while (atomic_load(timeline->word.host) < timeline->position) {
+        if (timeline->wrapped)
+            return false;
+        while (!has_finished(timeline)) {
             if (clock_now() > deadline)
                 return false;
-            cx_poll_now(timeline);
             sched_yield();
         }
     }

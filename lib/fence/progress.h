@@ -5,15 +5,12 @@
 
 #include "fence/timeline.h"
 
-/* A stream that passes no fence for this long counts as stuck. */
-#define STUCK_AFTER (10 * MILLISECOND)
-
 /* Whether none has work of the library's in flight, besides allocations and frees. */
 bool cx_timelines_are_idle(struct timelines *);
 /* Whether each has finished all that it had in flight at the last call. */
 bool cx_timelines_have_moved(struct timelines *);
 /* Between turns: waits up to `ns` for all work on their handles to end, and returns whether it has.
- * It never has if one is wrapped, since that handle may be gone and cannot be asked. */
+ * It returns false if one is wrapped, since that handle may be gone. */
 bool cx_timelines_drain(struct timelines *, uint64_t ns);
 
 #endif

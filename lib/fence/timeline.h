@@ -16,7 +16,8 @@
 #define RECENT_KERNELS 8
 /* As many as a GPU has. */
 #define PRIORITY_LEVELS 6
-/* Each fence kernel that waits is one of the 128 kernels that a GPU can have resident. */
+/* A GPU can have 128 kernels resident. A fence kernel that waits is one, and so is an early copy
+ * before it. */
 #define MAX_FENCE_KERNELS 32
 
 /* A fence kernel may be resident until the word has reached the value. */
@@ -141,6 +142,11 @@ void cx_timelines_forget(struct timelines *, const struct device_kernel *);
 void cx_timeline_refresh(struct timeline *);
 /* Whether the device is known to have nothing left to do for the stream. */
 bool cx_timeline_is_idle(struct timeline *);
+
+static inline bool timeline_has_passed_fences(const struct timeline *timeline)
+{
+    return atomic_load(timeline->word.host) >= timeline->fenced;
+}
 
 /* Makes sure that the last fence covers that work. */
 cuexec_status cx_timeline_fence(struct timeline *, enum coverage);

@@ -48,7 +48,7 @@ struct watcher {
     /* The watcher's. */
     struct list lists;  /* those that have callbacks */
     bool had_callbacks; /* since it last slept */
-    uint64_t looked_at; /* the callbacks that it had by then and still has were not due then */
+    uint64_t looked_at; /* when its last finished look began */
 };
 
 cuexec_status cx_watcher_start(struct watcher *, cuexec_runtime *);

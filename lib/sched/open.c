@@ -9,8 +9,11 @@
 static enum op_result issue_close(cuexec_stream *stream, struct op *op)
 {
     (void)op;
+    /* Meanwhile a write may have followed its last fence, which would spoil the word's next use. */
     if (stream->lifetime.draining)
-        return OP_DONE;
+        return runtime_fault(stream->runtime) || timeline_has_passed_fences(&stream->timeline)
+                   ? OP_DONE
+                   : OP_WAIT_FENCE;
     /* A wrapped handle may be gone by now, unless it has work of ours that no fence covers. */
     if (!cx_timeline_require_fence(&stream->timeline,
                                    stream->timeline.wrapped ? OWN_WORK : ALL_WORK))

@@ -169,8 +169,13 @@ TEST(the_update_kernel_is_loaded_once_and_only_for_a_chain_that_would_gain, UNIN
 
 static void assert_load_waits_for(struct gate *stuck)
 {
+    run_rounds(10, LANES, new_values);
+    size_t fences = spy_calls(SPY_fence);
     run_for_a_while();
     assert_int_equal(spy_calls(SPY_update_load), 0);
+    /* A fence behind the gate could come to block a hardware queue. */
+    if (have_clusters())
+        assert_int_equal(spy_calls(SPY_fence), fences);
     gate_open(stuck);
     run_until_loaded();
     run_until_updated(new_values);

@@ -256,6 +256,31 @@ TEST(a_write_that_comes_late_on_a_wrapped_handle_spoils_no_later_stream, ONLY_HO
     assert_ok(await_sync(later));
 }
 
+TEST(nor_does_one_that_is_added_while_its_stream_closes, ONLY_HOST)
+{
+    void *handle = native_of(fx.stream);
+    cuexec_stream *wrapper = stream_around(handle), *other = stream_named("other");
+    struct gate *ours = gate_new(), *theirs = gate_new();
+    assert_ok(await_stream_call(wrapper, hold_on_host, ours));
+    stream_destroy(wrapper);
+    assert_ok(await_flush(other));
+    assert_ok(hold_on_host(handle, theirs));
+    assert_ok(await_call(do_nothing, NULL));
+    gate_open(ours);
+    nanosleep(&(struct timespec){.tv_nsec = 20 * MILLISECOND}, NULL);
+
+    cuexec_stream *later = stream_named("later");
+    for (int i = 0; i < 3; i++) {
+        assert_ok(launch_empty(later));
+        assert_ok(await_sync(later));
+    }
+    gate_open(theirs);
+    assert_ok(await_sync(fx.stream));
+    cuexec_future *sync = cuexec_stream_sync(later);
+    assert_ok(cuexec_future_wait_for(sync, 10 * SECOND));
+    cuexec_future_detach(sync);
+}
+
 TEST(a_stream_and_a_closure_keep_answering_beside_random_backlogs_that_are_stuck, UNINSTRUMENTED)
 {
     cuexec_stream *streams[] = {stream_named("a"), stream_named("b"), stream_named("c")};

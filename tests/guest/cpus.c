@@ -285,6 +285,14 @@ TEST(no_helper_reads_the_environment_without_a_runtime, OWN_PROCESS | NO_RUNTIME
     assert_helpers_leave_the_environment_alone();
 }
 
+TEST(nor_in_a_forked_child, OWN_PROCESS | NO_RUNTIME | ONLY_HOST)
+{
+    if (SANITIZER_LIMITS_CHILDREN)
+        skip();
+    assert_helpers_leave_the_environment_alone();
+    assert_in_child(assert_helpers_leave_the_environment_alone);
+}
+
 static cuexec_status pass_on(cuexec_status before, void *arg)
 {
     (void)arg;

@@ -65,8 +65,8 @@ static void host_unmap(struct device *device, void *pages)
     (void)pages;
 }
 
-/* Host streams have no attributes, and nothing left to do once they have finished. */
-static bool host_stream_agrees(struct device *device, void *stream)
+/* Host streams have no attributes. */
+static bool host_stream_can_chain(struct device *device, void *stream)
 {
     (void)device;
     (void)stream;
@@ -106,8 +106,8 @@ static const struct device_ops host_ops = {
     .stream_wrap = cx_host_stream_wrap,
     .stream_free = cx_host_stream_free,
     .stream_check = cx_host_stream_check,
-    .stream_can_chain = host_stream_agrees,
-    .stream_sync = host_stream_agrees,
+    .stream_can_chain = host_stream_can_chain,
+    .stream_sync = cx_host_stream_sync,
     .fence = host_fence,
     .kernel_load = cx_host_kernel_load,
     .update_load = cx_host_update_load,

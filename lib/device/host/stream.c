@@ -209,6 +209,15 @@ cuexec_status cx_host_stream_wrap(struct device *device, void *foreign, void **o
     return CUEXEC_OK;
 }
 
+bool cx_host_stream_sync(struct device *device, void *native)
+{
+    const struct host_stream *stream = native;
+    pthread_mutex_lock(&host_of(device)->lock);
+    bool finished = !stream || !stream->busy;
+    pthread_mutex_unlock(&host_of(device)->lock);
+    return finished;
+}
+
 void cx_host_stream_free(struct device *device, void *native, bool wrapped)
 {
     (void)wrapped;
