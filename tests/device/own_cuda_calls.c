@@ -232,6 +232,18 @@ TEST(a_capture_that_a_closure_leaves_open_is_discarded_and_fails_the_stream)
     assert_journal(journal, 8);
 }
 
+TEST(a_capture_on_another_thread_survives_the_loading_of_the_update_kernel)
+{
+    cudaStream_t captured;
+    cudaGraph_t graph;
+    assert_ok(cudaStreamCreateWithFlags(&captured, cudaStreamNonBlocking));
+    assert_ok(begin_capture(captured, journal_new(1)));
+    spy_load_update_kernel();
+    assert_ok(cudaStreamEndCapture(captured, &graph));
+    assert_ok(cudaGraphDestroy(graph));
+    assert_ok(cudaStreamDestroy(captured));
+}
+
 /* Each capture stays open while the owner launches, fuses and writes a fence; the first also
  * until it has probed the device for an overdue sync. */
 TEST(a_thousand_captures_in_global_mode_survive_pending_futures)
