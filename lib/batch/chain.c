@@ -114,9 +114,7 @@ static struct chain *miss(struct chains *chains, struct timeline *timeline, cons
                           uint64_t key)
 {
     struct graph_cache *cache = chains->cache;
-    struct sighting *sighting = &chains->sightings[(key >> 48) % CHAIN_SIGHTINGS];
-    if (sighting->tag != (uint32_t)(key >> 16))
-        *sighting = (struct sighting){(uint32_t)(key >> 16), 0};
+    struct sighting *sighting = sighting_of(&chains->sightings, key);
     if (sighting->misses < MISSES_TO_BUILD && ++sighting->misses < MISSES_TO_BUILD)
         return NULL;
     size_t nodes = count_nodes(run);

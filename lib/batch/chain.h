@@ -9,19 +9,15 @@
 #define CX_BATCH_CHAIN_H
 
 #include "batch/cache.h"
+#include "batch/sightings.h"
 #include "batch/update_loader.h"
-
-#define CHAIN_SIGHTINGS 1024
 
 struct chains {
     struct graph_cache *cache;
     uint64_t attempts;            /* to launch one, which serve as a clock */
     uint64_t paused_until, pause; /* in attempts: after the device has run out of memory */
     struct update_loader update_loader;
-    struct sighting {
-        uint32_t tag;
-        int32_t misses;
-    } sightings[CHAIN_SIGHTINGS]; /* sequences that have no chain yet */
+    struct sightings sightings;
 };
 
 /* Operations that could go out as one chain. */

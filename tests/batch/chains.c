@@ -1,4 +1,5 @@
 /* Launches that have piled up go out as one, and nothing but the statistics shows it. */
+#include "batch/sightings.h"
 #include "sched/scheduler.h"
 #include "support/support.h"
 
@@ -279,4 +280,13 @@ TEST(a_cache_that_is_too_small_for_one_graph_is_logged)
     options.fusion_cache_bytes = 256 * KIB;
     fixture_start(options);
     assert_logged(CUEXEC_LOG_WARNING, "fusion is off: fusion_cache_bytes is 262144");
+}
+
+TEST(two_sequences_whose_keys_collide_are_both_seen_to_repeat, ONLY_HOST | NO_RUNTIME)
+{
+    static struct sightings sightings;
+    const uint64_t keys[] = {UINT64_C(0x7000000010000), UINT64_C(0x7000000020000)};
+    for (int round = 0; round < 3; round++)
+        for (size_t i = 0; i < COUNT(keys); i++)
+            assert_int_equal(sighting_of(&sightings, keys[i])->misses++, round);
 }
