@@ -142,7 +142,7 @@ TEST(streams_that_take_turns_come_to_need_no_patch, UNINSTRUMENTED)
     warm_up();
 }
 
-/* Long enough for many tries to load it. */
+/* Long enough for two tries to load it. */
 static void run_for_a_while(void)
 {
     run_rounds(50, LANES, new_values);
@@ -242,7 +242,7 @@ static void a_short_request(struct test_lane *lane)
     stamp_several(lane, 4);
 }
 
-TEST(so_does_a_graph_that_they_share, UNINSTRUMENTED)
+TEST(a_graph_that_streams_share_comes_to_need_no_patch, UNINSTRUMENTED)
 {
     open_lanes(CUEXEC_STREAM_COALESCE);
     run_until_updated(a_short_request);

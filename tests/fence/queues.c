@@ -227,20 +227,15 @@ static void submit_some(cuexec_stream *stream, const struct props *props, unsign
     }
 }
 
-static cuexec_status hold_on_host(void *native, void *gate)
-{
-    return cuexec_host_enqueue(native, gate_pass, gate);
-}
-
 TEST(a_write_that_comes_late_on_a_wrapped_handle_spoils_no_later_stream, ONLY_HOST)
 {
     void *handle = native_of(fx.stream);
     cuexec_stream *wrapper = stream_around(handle);
     struct gate *ours = gate_new(), *theirs = gate_new();
-    assert_ok(await_stream_call(wrapper, hold_on_host, ours));
+    assert_ok(await_stream_call(wrapper, gate_enqueue, ours));
     cuexec_future *sync = cuexec_stream_sync(wrapper);
     assert_status(cuexec_future_wait_for(sync, 20 * MILLISECOND), CUEXEC_PENDING);
-    assert_ok(hold_on_host(handle, theirs));
+    assert_ok(gate_enqueue(handle, theirs));
     assert_ok(await_call(do_nothing, NULL));
     gate_open(ours);
     cuexec_future_wait_for(sync, 50 * MILLISECOND);
@@ -261,10 +256,10 @@ TEST(nor_does_one_that_is_added_while_its_stream_closes, ONLY_HOST)
     void *handle = native_of(fx.stream);
     cuexec_stream *wrapper = stream_around(handle), *other = stream_named("other");
     struct gate *ours = gate_new(), *theirs = gate_new();
-    assert_ok(await_stream_call(wrapper, hold_on_host, ours));
+    assert_ok(await_stream_call(wrapper, gate_enqueue, ours));
     stream_destroy(wrapper);
     assert_ok(await_flush(other));
-    assert_ok(hold_on_host(handle, theirs));
+    assert_ok(gate_enqueue(handle, theirs));
     assert_ok(await_call(do_nothing, NULL));
     gate_open(ours);
     nanosleep(&(struct timespec){.tv_nsec = 20 * MILLISECOND}, NULL);

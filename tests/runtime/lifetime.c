@@ -322,7 +322,7 @@ TEST(other_cudarts_come_and_go_while_a_thread_is_stuck_in_one, ONLY_HOST)
     gate_open(reading);
     assert_ok(thread_join(reader));
     cuexec_cudart_detach(&stuck);
-    assert_in_range(readers, 1, 2);
+    assert_int_equal(readers, 1);
 }
 
 static atomic_bool churning;
