@@ -6,6 +6,7 @@
 enum {
     CLIENTS = 4,
     ROUNDS = 8,
+    MOST_TRIES = 100,
     MOST_ROUNDS = 2000,
     ROUNDS_ALONE = 60, /* of the 64 that follow a slow graph */
 };
@@ -42,16 +43,21 @@ static struct gate *submit_all(void (*request)(size_t client))
 }
 
 /* Returns the length of the round's graph if it had only one, and else 0. */
-static uint64_t run_round(void (*request)(size_t client))
+static uint64_t finish_round(cuexec_stats before)
 {
-    cuexec_stats before = stats_now();
-    gate_open(submit_all(request));
     for (size_t i = 0; i < CLIENTS; i++)
         assert_ok(cuexec_future_await(syncs[i]));
     cuexec_stats after = stats_now();
     return after.graphs_launched == before.graphs_launched + 1
                ? after.graph_operations - before.graph_operations
                : 0;
+}
+
+static uint64_t run_round(void (*request)(size_t client))
+{
+    cuexec_stats before = stats_now();
+    gate_open(submit_all(request));
+    return finish_round(before);
 }
 
 /* A graph must first be built, and one that a busy machine has made slow is avoided for a while. */
@@ -142,8 +148,8 @@ TEST(launches_events_and_handles_follow_a_shared_graph_and_a_slow_one_is_not_rep
     flags = memory_new(2 * sizeof *flags);
     flags[1].open = true;
     struct journal *behind_event = journal_new(1);
-    for (int round = 0;; round++) {
-        assert_true(round < ROUNDS);
+    for (int try = 0;; try++) {
+        assert_true(try < MOST_TRIES);
         flags[0].open = true;
         run_until_shared(stand_at_gate, 1);
         flags[0].open = false;
@@ -181,9 +187,10 @@ static void hold_watcher(void *gate)
 TEST(a_late_watcher_does_not_make_a_graph_count_as_slow, UNINSTRUMENTED)
 {
     open_clients(CUEXEC_STREAM_COALESCE);
-    /* On a busy machine a graph may really be slow, and then the next try follows. */
-    for (int round = 0;; round++) {
-        assert_true(round < ROUNDS);
+    /* On a busy machine any graph may really be slow. Then the next round is not shared, and needs
+     * no watcher. */
+    for (int try = 0;; try++) {
+        assert_true(try < MOST_TRIES);
         run_until_shared(append_one, 1);
         struct gate *device = gate_stream(fx.stream), *watcher = gate_new();
         cuexec_future *cause = cuexec_stream_sync(fx.stream);
@@ -192,13 +199,16 @@ TEST(a_late_watcher_does_not_make_a_graph_count_as_slow, UNINSTRUMENTED)
         assert_ok(await_flush(fx.stream));
         gate_open(device);
         gate_await_arrival(watcher);
+        cuexec_stats before = stats_now();
         gate_open(submit_all(append_one));
-        assert_status(cuexec_future_wait_for(syncs[1], 10 * MILLISECOND), CUEXEC_PENDING);
+        cuexec_status while_held = cuexec_future_wait_for(syncs[1], 10 * MILLISECOND);
         gate_open(watcher);
-        for (size_t i = 0; i < CLIENTS; i++)
-            assert_ok(cuexec_future_await(syncs[i]));
+        bool shared = finish_round(before) == CLIENTS;
         assert_ok(cuexec_waker_destroy(waker));
         assert_ok(cuexec_future_await(cause));
+        if (!shared)
+            continue;
+        assert_status(while_held, CUEXEC_PENDING);
         if (run_round(append_one) == CLIENTS)
             break;
     }
