@@ -122,6 +122,7 @@ foreach path, row : programs
     'test-' + name,
     path + '.c',
     dependencies: [row.get('steps', false) ? steps_dep : [], support_dep, cudart],
+    c_args: 'host' in row['suites'] ? [] : '-DPROGRAM_FLAGS=ONLY_GPU',
     link_args: link_args,
     link_language: 'c',
   )

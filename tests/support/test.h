@@ -61,14 +61,19 @@ int test_spawn(char *const *argv);
 /* The same for a child that has been started. */
 int test_reap(pid_t child);
 
+/* What the build adds to every test of a program. */
+#ifndef PROGRAM_FLAGS
+#define PROGRAM_FLAGS 0
+#endif
+
 #define TEST(...) TEST_WITH_FLAGS(__VA_ARGS__, 0, 0)
-#define TEST_WITH_FLAGS(name, flags, ...)                     \
-    static void name(void);                                   \
-    __attribute__((constructor)) static void add_##name(void) \
-    {                                                         \
-        static struct test test = {#name, name, flags, NULL}; \
-        test_add(&test);                                      \
-    }                                                         \
+#define TEST_WITH_FLAGS(name, flags, ...)                                       \
+    static void name(void);                                                     \
+    __attribute__((constructor)) static void add_##name(void)                   \
+    {                                                                           \
+        static struct test test = {#name, name, (flags) | PROGRAM_FLAGS, NULL}; \
+        test_add(&test);                                                        \
+    }                                                                           \
     static void name(void)
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
