@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "fence/poll.h"
 #include "fence/progress.h"
+#include "runtime/stall.h"
 
 /* Enough for the default cache, a default pool and 32 more. That takes 4 ms and 26 MiB. */
 #define SLOTS_AHEAD 224
@@ -27,7 +28,10 @@ static bool has_slots(const struct graph_cache *cache, size_t count)
 static void grow(struct graph_cache *cache)
 {
     cx_poll_hand_over_all(cache->timelines);
+    struct stall stall;
+    cx_stall_begin(&stall, "to make room for more streams and graphs");
     cache->slots = slots_used(cache) + DEVICE(cache->runtime, reserve, SLOTS_AHEAD);
+    cx_stall_end(&stall);
     /* The device is full, and trying again at once would not help. */
     if (!has_slots(cache, FEW_SLOTS))
         cache->slots = slots_used(cache) + SLOTS_AHEAD;

@@ -165,6 +165,17 @@ TEST(the_update_kernel_is_loaded_once_and_only_for_a_chain_that_would_gain, UNIN
     run_until_loaded();
     run_until_updated(new_values);
     assert_int_equal(spy_calls(SPY_update_load), 1);
+    assert_int_equal(logged(CUEXEC_LOG_WARNING, "running kernels"), 0);
+}
+
+TEST(a_load_that_waits_for_a_kernel_outside_the_runtime_is_named, OWN_PROCESS | UNINSTRUMENTED)
+{
+    open_cold_lanes(0);
+    run_rounds(10, 1, new_values);
+    gate_outside_until_warned("load the update kernel");
+    run_until_loaded();
+    run_until_updated(new_values);
+    assert_int_equal(logged(CUEXEC_LOG_WARNING, "CUDA_MODULE_LOADING=EAGER"), 1);
 }
 
 static void assert_load_waits_for(struct gate *stuck)

@@ -90,6 +90,16 @@ TEST(a_backlog_drains_with_nobody_waiting_for_it)
     assert_journal_counts_to(journal, 2000);
 }
 
+TEST(making_room_that_waits_for_a_kernel_outside_the_runtime_is_named, OWN_PROCESS | UNINSTRUMENTED)
+{
+    spy_install();
+    assert_ok(launch_empty(fx.stream));
+    assert_ok(await_sync(fx.stream));
+    gate_outside_until_warned("running kernels");
+    stream_named("second");
+    assert_int_equal(logged(CUEXEC_LOG_WARNING, "make room for more streams and graphs"), 1);
+}
+
 /* A GPU's driver waits for running kernels when a process first has some hundreds of streams. */
 TEST(streams_can_be_made_used_and_destroyed_while_another_is_gated, OWN_PROCESS | UNINSTRUMENTED)
 {

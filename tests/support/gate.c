@@ -10,6 +10,7 @@ struct gate {
     struct gate_flags flags; /* a GPU polls them without the lock */
     pthread_mutex_t lock;
     pthread_cond_t opened;
+    const char *warning; /* that opens it, or NULL */
     struct gate *next;
 };
 
@@ -86,6 +87,28 @@ static void let_go(struct gate *gate)
     gate->flags.open = true;
     pthread_cond_broadcast(&gate->opened);
     pthread_mutex_unlock(&gate->lock);
+}
+
+static cuexec_status let_go_when_warned(void *arg)
+{
+    struct gate *gate = arg;
+    while (!logged(CUEXEC_LOG_WARNING, gate->warning) && !flags_of(gate).open)
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    let_go(gate);
+    return CUEXEC_OK;
+}
+
+void gate_outside_until_warned(const char *part)
+{
+    struct gate *gate = gate_new();
+    gate->warning = part;
+    if (fx.gpu) {
+        assert_ok(gate_enqueue(NULL, gate));
+        gate_await_arrival(gate);
+    } else {
+        spy_wait_like_a_gpu(gate);
+    }
+    thread_start(let_go_when_warned, gate);
 }
 
 static void verify(struct gate *gate)

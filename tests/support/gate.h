@@ -26,6 +26,10 @@ void gate_hold(struct gate *gate, cuexec_stream *stream);
 /* gate_hold() with a new gate. */
 struct gate *gate_stream(cuexec_stream *stream);
 
+/* Runs a kernel that is on no stream of the runtime's, until the log has a warning with `part`. The
+ * spy must be installed, since it stands in for that kernel on the host device. */
+void gate_outside_until_warned(const char *part);
+
 /* Fails the test if the gate gave way earlier. */
 void gate_open(struct gate *gate);
 

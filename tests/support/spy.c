@@ -1,6 +1,7 @@
 #include "spy.h"
 
 #include "fixture.h"
+#include "gate.h"
 
 #include "base/error.h"
 #include "device/device.h"
@@ -16,6 +17,7 @@ static struct outage outages[SPY_CALL_COUNT];
 static pthread_t owner;
 static const char *_Atomic stray_call;
 static bool faults_are_real, chains_find_no_memory;
+static struct gate *_Atomic running_kernel;
 
 static bool note(enum spy_call call, const char *name)
 {
@@ -86,6 +88,20 @@ static cuexec_status new_chain(struct device *device, const struct device_launch
                                                        : status;
 }
 
+static cuexec_status load_update(struct device *device)
+{
+    if (running_kernel)
+        gate_pass(running_kernel);
+    return spy_on_update_load(device);
+}
+
+static size_t reserve(struct device *device, size_t count)
+{
+    if (running_kernel)
+        gate_pass(running_kernel);
+    return real->reserve(device, count);
+}
+
 static cuexec_status install(void *arg)
 {
     struct device *device = ((cuexec_runtime *)arg)->device;
@@ -97,6 +113,8 @@ static cuexec_status install(void *arg)
     wrapped.capture_end = end_capture;
     wrapped.instance_set = set_instance;
     wrapped.chain_new = new_chain;
+    wrapped.update_load = load_update;
+    wrapped.reserve = reserve;
     device->ops = &wrapped;
     return CUEXEC_OK;
 }
@@ -144,6 +162,11 @@ void spy_fill_device(void)
     spy_fail(SPY_chain_new, 0, FOR_GOOD);
 }
 
+void spy_wait_like_a_gpu(struct gate *gate)
+{
+    running_kernel = gate;
+}
+
 void spy_make_faults_real(void)
 {
     faults_are_real = true;
@@ -169,5 +192,6 @@ void spy_forget(void)
 {
     memset(outages, 0, sizeof outages);
     stray_call = NULL;
+    running_kernel = NULL;
     faults_are_real = chains_find_no_memory = false;
 }

@@ -85,6 +85,10 @@ void spy_fill_device(void);
 /* Makes the device one that cannot run the library's own kernels. Its streams must be idle. */
 void spy_remove_builtins(void);
 
+/* From now on, the calls that wait for all running kernels on a GPU wait for this gate. */
+struct gate;
+void spy_wait_like_a_gpu(struct gate *gate);
+
 /* Has the device load the update kernel now, and not when a chain has asked for it. A kernel must
  * be registered, and no gate shut. */
 void spy_load_update_kernel(void);
