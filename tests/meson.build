@@ -42,6 +42,7 @@ programs = {
   'runtime/shutdown': {'suites': both},
   'fence/driver_sync': {'suites': ['gpu'], 'cudart': true},
   'fence/independence': {'suites': both},
+  'fence/progress': {'suites': both},
   'fence/queues': {'suites': both},
   'fence/sync_each': {'suites': ['host', 'gpu-fault']},
   'batch/chains': {'suites': both},

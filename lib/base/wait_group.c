@@ -26,11 +26,11 @@ bool cx_wait_group_is_empty(struct wait_group *group)
 
 bool cx_wait_group_wait(struct wait_group *group, uint64_t exit_timeout)
 {
-    uint64_t limit = NEVER;
+    uint64_t limit = 0; /* until the process exits */
     for (uint64_t seen; (seen = atomic_fetch_or(&group->state, AWAITED) | AWAITED) != AWAITED;) {
-        if (limit == NEVER && !cx_park_until_exit(&group->state, seen, NEVER))
+        if (!limit && !cx_park_until_exit(&group->state, seen, NEVER))
             limit = clock_after(exit_timeout);
-        if (limit != NEVER && !cx_park(&group->state, seen, limit))
+        if (limit && !cx_park(&group->state, seen, limit))
             return false;
     }
     return true;

@@ -6,7 +6,7 @@
 #ifndef CX_BATCH_CACHE_H
 #define CX_BATCH_CACHE_H
 
-#include "fence/timeline.h"
+#include "fence/progress.h"
 
 #define CACHE_BUCKETS 256
 
@@ -45,7 +45,7 @@ struct graph_cache {
     size_t count;             /* of all sets */
     size_t updated;           /* of those: the ones with an update kernel */
     size_t slots;             /* slots.c: that the driver's table is known to have */
-    struct timer slots_timer; /* slots.c */
+    struct drain slots_drain; /* slots.c */
     struct cache_set batches; /* the graphs that the library has made by itself */
     size_t capacity;          /* of that set, in graphs; 0 if batching is off */
     size_t captured;          /* instance.c: the graphs of closures in that set */

@@ -1,6 +1,5 @@
 #include "batch/slots.h"
 
-#include "base/clock.h"
 #include "fence/poll.h"
 #include "fence/progress.h"
 #include "runtime/stall.h"
@@ -12,8 +11,6 @@
 #define LAST_SLOTS 32
 /* A new context has about twice this many free. */
 #define FIRST_SLOTS 16
-/* A stream that passes no fence for this long counts as stuck. */
-#define STUCK_AFTER (10 * MILLISECOND)
 
 static size_t slots_used(const struct graph_cache *cache)
 {
@@ -45,25 +42,18 @@ void cx_slots_top_up(struct graph_cache *cache)
         grow(cache);
 }
 
-static void grow_unless_stuck(struct timer *timer)
+static void grow_if_short(struct drain *drain)
 {
-    struct graph_cache *cache = CONTAINER_OF(timer, struct graph_cache, slots_timer);
-    if (!cx_runtime_is_usable(cache->runtime) || has_slots(cache, FEW_SLOTS))
-        return;
-    if (cx_timelines_have_moved(cache->timelines))
+    struct graph_cache *cache = CONTAINER_OF(drain, struct graph_cache, slots_drain);
+    if (!has_slots(cache, FEW_SLOTS))
         grow(cache);
-    else
-        cx_timer_start(cache->runtime, timer, STUCK_AFTER, grow_unless_stuck);
 }
 
 bool cx_slots_can_spare(struct graph_cache *cache)
 {
     if (has_slots(cache, LAST_SLOTS))
         return true;
-    if (!timer_is_running(&cache->slots_timer)) {
-        (void)cx_timelines_have_moved(cache->timelines);
-        cx_timer_start(cache->runtime, &cache->slots_timer, STUCK_AFTER, grow_unless_stuck);
-    }
+    cx_drain_ask(&cache->slots_drain, cache->timelines, grow_if_short);
     return false;
 }
 

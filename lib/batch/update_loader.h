@@ -4,13 +4,11 @@
 #ifndef CX_BATCH_UPDATE_LOADER_H
 #define CX_BATCH_UPDATE_LOADER_H
 
-#include "fence/timeline.h"
+#include "fence/progress.h"
 
 /* All zeros at first. */
 struct update_loader {
-    struct timelines *timelines;
-    struct timer timer;
-    uint64_t delay;
+    struct drain drain;
     bool tried;
 };
 

@@ -160,6 +160,8 @@ struct device_ops {
     cuexec_status (*stream_check)(struct device *, void *stream, bool end);
     /* Whether a chain launches on it as a kernel would, which some of its attributes rule out. */
     bool (*stream_can_chain)(struct device *, void *stream);
+    /* Whether the stream has finished. It never waits. */
+    bool (*stream_query)(struct device *, void *stream);
     /* If the stream has finished, has the driver do what else a synchronization does, and returns
      * true. It then writes out what kernels have printed, which it also does for no stream, and its
      * memory pools give back what the stream has freed. */

@@ -7,10 +7,18 @@
 
 /* Whether none has work of the library's in flight, besides allocations and frees. */
 bool cx_timelines_are_idle(struct timelines *);
-/* Whether each has finished all that it had in flight at the last call. */
-bool cx_timelines_have_moved(struct timelines *);
-/* Between turns: waits up to `ns` for all work on their handles to end, and returns whether it has.
- * It returns false if one is wrapped, since that handle may be gone. */
-bool cx_timelines_drain(struct timelines *, uint64_t ns);
+
+/* Finds a moment for such a call. All zeros at first. */
+struct drain {
+    struct timelines *all;
+    void (*drained)(struct drain *);
+    struct timer timer;
+    uint64_t backoff, next_try;
+};
+
+/* Soon, between turns, the owner pauses for the work on all handles to end, and if it does, calls
+ * `drained`. Otherwise it takes a later call to try again, and calls that come too soon are
+ * ignored. Of a wrapped handle, only the library's own work is sure to have ended. */
+void cx_drain_ask(struct drain *, struct timelines *, void (*drained)(struct drain *));
 
 #endif

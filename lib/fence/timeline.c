@@ -83,6 +83,7 @@ cuexec_status cx_timeline_open(struct timeline *timeline, struct timelines *all,
     };
     list_append(&all->open, &timeline->node);
     all->open_count++;
+    all->wrapped_count += timeline->wrapped;
     for (unsigned level = 0; level < urgency; level++)
         all->outranking[level]++;
     return CUEXEC_OK;
@@ -99,6 +100,7 @@ void cx_timeline_close(struct timeline *timeline)
     cx_words_give(&all->words, timeline->word);
     list_remove(&all->open, &timeline->node);
     all->open_count--;
+    all->wrapped_count -= timeline->wrapped;
     for (unsigned level = 0; level < timeline->urgency; level++)
         all->outranking[level]--;
     timeline->closed = true;

@@ -1,11 +1,12 @@
 /* A stream of the device's, and how far it has got.
  *
- * Its *position* counts the entries that it has put into the driver's queues. A *fence* makes the
- * device write the position to a word of host memory, in stream order. So learning that work has
+ * Its *position* counts the entries that it has put into the driver's queues. A *fence* writes the
+ * position to a word of host memory once the device has come that far. So learning that work has
  * ended is a load from memory, and the difference between the two is what is still in flight.
  *
- * A fence that waits in the stream blocks all streams that share its hardware queue. So where there
- * are other streams, it is a kernel at the end of a chain or else an event; see fence/poll.h.
+ * A write that waits in the stream blocks all streams that share its hardware queue. So beside
+ * other streams, a sync's fence is a kernel at the end of a chain, or an event that the owner
+ * polls; see fence/poll.h. Long stretches of work still get writes.
  */
 #ifndef CX_FENCE_TIMELINE_H
 #define CX_FENCE_TIMELINE_H
@@ -38,7 +39,7 @@ struct lead {
 struct timelines {
     cuexec_runtime *runtime;
     struct list open;
-    size_t open_count;
+    size_t open_count, wrapped_count;
     size_t outranking[PRIORITY_LEVELS]; /* open ones that are more urgent than each level */
     uint64_t in_flight;                 /* entries in the driver's queues, as far as is known */
     uint64_t since_sweep;               /* entries issued since all words were last read */
@@ -71,7 +72,6 @@ struct timeline {
     uint64_t fenced;        /* the value of the last fence */
     uint64_t seen;          /* the last value read from the word */
     uint64_t worked;        /* a fence from here on follows all but allocations and frees */
-    uint64_t checkpoint;    /* the position at the last cx_timelines_have_moved() */
     uint64_t stalled_since; /* since when somebody else's capture has kept a fence out, or 0 */
     bool capturing;         /* the library's own capture is open, and nothing counts */
     bool live;              /* since its last sync it has been throttled, and has moved on */

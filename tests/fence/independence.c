@@ -100,6 +100,39 @@ TEST(making_room_that_waits_for_a_kernel_outside_the_runtime_is_named, OWN_PROCE
     assert_int_equal(logged(CUEXEC_LOG_WARNING, "make room for more streams and graphs"), 1);
 }
 
+/* Returns whether it went out as a graph. */
+static bool send_request(cuexec_stream *stream)
+{
+    uint64_t before = stats_now().graphs_launched;
+    struct gate *gate = gate_owner();
+    for (int i = 0; i < 8; i++)
+        assert_ok(launch_empty(stream));
+    cuexec_future *sync = cuexec_stream_sync(stream);
+    gate_open(gate);
+    assert_ok(cuexec_future_await(sync));
+    return stats_now().graphs_launched > before;
+}
+
+TEST(room_is_not_made_behind_a_kernel_that_started_after_room_ran_short, UNINSTRUMENTED)
+{
+    spy_install();
+    assert_ok(launch_empty(fx.stream));
+    struct gate *gate = gate_stream(fx.stream);
+    cuexec_stream *second = stream_named("made while no room can be reserved");
+    gate_open(gate);
+    assert_ok(await_sync(fx.stream));
+    for (int i = 0; i < 3; i++)
+        send_request(second);
+
+    gate = gate_stream(fx.stream);
+    size_t before = spy_calls(SPY_reserve);
+    assert_ok(cuexec_stream_sleep(second, 30 * MILLISECOND));
+    assert_ok(await_sync(second));
+    assert_int_equal(spy_calls(SPY_reserve), before);
+    gate_open(gate);
+    assert_eventually(send_request(second));
+}
+
 /* A GPU's driver waits for running kernels when a process first has some hundreds of streams. */
 TEST(streams_can_be_made_used_and_destroyed_while_another_is_gated, OWN_PROCESS | UNINSTRUMENTED)
 {

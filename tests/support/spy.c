@@ -18,6 +18,7 @@ static pthread_t owner;
 static const char *_Atomic stray_call;
 static bool faults_are_real, chains_find_no_memory;
 static struct gate *_Atomic running_kernel;
+static atomic_bool events_are_late;
 
 static bool note(enum spy_call call, const char *name)
 {
@@ -97,9 +98,21 @@ static cuexec_status load_update(struct device *device)
 
 static size_t reserve(struct device *device, size_t count)
 {
+    note(SPY_reserve, "reserve");
     if (running_kernel)
         gate_pass(running_kernel);
     return real->reserve(device, count);
+}
+
+static bool query_stream(struct device *device, void *stream)
+{
+    note(SPY_stream_query, "stream_query");
+    return real->stream_query(device, stream);
+}
+
+static cuexec_status query_event(struct device *device, void *event, bool sync)
+{
+    return events_are_late ? CUEXEC_PENDING : spy_on_event_query(device, event, sync);
 }
 
 static cuexec_status install(void *arg)
@@ -115,6 +128,8 @@ static cuexec_status install(void *arg)
     wrapped.chain_new = new_chain;
     wrapped.update_load = load_update;
     wrapped.reserve = reserve;
+    wrapped.stream_query = query_stream;
+    wrapped.event_query = query_event;
     device->ops = &wrapped;
     return CUEXEC_OK;
 }
@@ -167,6 +182,11 @@ void spy_wait_like_a_gpu(struct gate *gate)
     running_kernel = gate;
 }
 
+void spy_delay_events(bool on)
+{
+    events_are_late = on;
+}
+
 void spy_make_faults_real(void)
 {
     faults_are_real = true;
@@ -193,5 +213,6 @@ void spy_forget(void)
     memset(outages, 0, sizeof outages);
     stray_call = NULL;
     running_kernel = NULL;
+    events_are_late = false;
     faults_are_real = chains_find_no_memory = false;
 }

@@ -59,6 +59,8 @@
 enum spy_call {
     SPY_CALLS_THAT_FAIL(SPY_ENUMERATOR)
     SPY_CALLS_THAT_CANNOT(SPY_ENUMERATOR)
+    SPY_reserve,
+    SPY_stream_query,
     SPY_any, /* every call that can fail */
     SPY_CALL_COUNT,
 };
@@ -88,6 +90,9 @@ void spy_remove_builtins(void);
 /* From now on, the calls that wait for all running kernels on a GPU wait for this gate. */
 struct gate;
 void spy_wait_like_a_gpu(struct gate *gate);
+
+/* While this is on, no event seems to have passed. */
+void spy_delay_events(bool on);
 
 /* Has the device load the update kernel now, and not when a chain has asked for it. A kernel must
  * be registered, and no gate shut. */

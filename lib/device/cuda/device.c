@@ -66,6 +66,7 @@ static const struct device_ops gpu_ops = {
     .stream_free = cx_gpu_stream_free,
     .stream_check = cx_gpu_stream_check,
     .stream_can_chain = cx_gpu_stream_can_chain,
+    .stream_query = cx_gpu_stream_query,
     .stream_sync = cx_gpu_stream_sync,
     .fence = cx_gpu_fence,
     .kernel_load = cx_gpu_kernel_load,

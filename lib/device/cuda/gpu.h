@@ -180,6 +180,7 @@ cuexec_status cx_gpu_stream_check(struct device *, void *stream, bool end);
 cuexec_status cx_gpu_fence(struct device *, void *stream, struct fence_word, uint64_t value,
                            void *event);
 bool cx_gpu_stream_can_chain(struct device *, void *stream);
+bool cx_gpu_stream_query(struct device *, void *stream);
 bool cx_gpu_stream_sync(struct device *, void *stream);
 cuexec_status cx_gpu_event_query(struct device *, void *event, bool sync);
 cuexec_status cx_gpu_event_new(struct device *, bool timed, void **event);

@@ -64,6 +64,16 @@ bool cx_gpu_stream_can_chain(struct device *device, void *stream)
            !memcmp(&map.memSyncDomainMap, &gpu->usual_domains, sizeof gpu->usual_domains);
 }
 
+bool cx_gpu_stream_query(struct device *device, void *stream)
+{
+    if (!cx_gpu_is_there(gpu_of(device)))
+        return false;
+    cudaError_t state = cudaStreamQuery(stream);
+    if (state != cudaSuccess && state != cudaErrorNotReady)
+        (void)cudaGetLastError();
+    return state == cudaSuccess;
+}
+
 bool cx_gpu_stream_sync(struct device *device, void *stream)
 {
     struct gpu *gpu = gpu_of(device);

@@ -91,7 +91,7 @@ void cx_host_memory_close(struct host *);
 cuexec_status cx_host_stream_new(struct device *, int priority, void **out);
 cuexec_status cx_host_stream_wrap(struct device *, void *foreign, void **out);
 cuexec_status cx_host_stream_check(struct device *, void *native, bool end);
-bool cx_host_stream_sync(struct device *, void *native);
+bool cx_host_stream_query(struct device *, void *native);
 void cx_host_stream_free(struct device *, void *native, bool wrapped);
 cuexec_status cx_host_fence(struct device *, void *stream, struct fence_word, uint64_t value);
 cuexec_status cx_host_event_query(struct device *, void *queried, bool sync);

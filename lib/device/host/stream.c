@@ -209,7 +209,7 @@ cuexec_status cx_host_stream_wrap(struct device *device, void *foreign, void **o
     return CUEXEC_OK;
 }
 
-bool cx_host_stream_sync(struct device *device, void *native)
+bool cx_host_stream_query(struct device *device, void *native)
 {
     const struct host_stream *stream = native;
     pthread_mutex_lock(&host_of(device)->lock);
