@@ -40,10 +40,14 @@ static cuexec_stats last_round_of(unsigned length, void (*then)(void))
     return added;
 }
 
-/* An instrumented GPU is so slow that some fall into every round. */
-static unsigned periodic_calls(void)
+/* The periodic calls may fall into every round: for a while on a busy machine, and always on an
+ * instrumented GPU. */
+static void assert_calls_per_round(uint64_t least, uint64_t most)
 {
-    return test_is_instrumented() ? 4 : 0;
+    uint64_t calls;
+    most += test_is_instrumented() ? 4 : 0;
+    assert_eventually((calls = last_round_of(RUN, NULL).driver_calls) <= most);
+    assert_true(calls >= least);
 }
 
 TEST(a_request_that_repeats_is_one_graph_which_its_sync_ends)
@@ -52,7 +56,7 @@ TEST(a_request_that_repeats_is_one_graph_which_its_sync_ends)
     assert_int_equal(added.graphs_launched, 1);
     assert_int_equal(added.graph_operations, RUN);
     assert_int_equal(added.graphs_ended_by_sync, 1);
-    assert_in_range(added.driver_calls, 1, 2 + periodic_calls());
+    assert_calls_per_round(1, 2);
 }
 
 TEST(without_batching_each_launch_is_a_driver_call_and_there_is_no_graph)
@@ -60,7 +64,7 @@ TEST(without_batching_each_launch_is_a_driver_call_and_there_is_no_graph)
     fixture_start_unfused();
     cuexec_stats added = last_round_of(RUN, NULL);
     assert_int_equal(added.graphs_launched, 0);
-    assert_in_range(added.driver_calls, RUN + 1, RUN + 1 + periodic_calls());
+    assert_calls_per_round(RUN + 1, RUN + 1);
 }
 
 static void submit_closure(void)

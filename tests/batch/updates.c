@@ -120,14 +120,18 @@ static void run_until_plain(void)
         assert_true(round < MOST_ROUNDS);
 }
 
-/* Until a few rounds in a row are batched and take no patch. */
+/* Until a few rounds in a row are batched and take no patch. Coalescing streams go out alone for a
+ * while after a round that a busy machine has made slow, and those rounds do not count. */
 static void run_until_updated(void (*request)(struct test_lane *))
 {
-    for (int round = 0, streak = 0; streak < 4; round++) {
-        assert_true(round < MOST_ROUNDS);
-        size_t singles = spy_calls(SPY_launch);
+    bool coalescing = lanes[0].stream->coalesces;
+    uint64_t since = 0;
+    for (int round = 0, streak = 0; streak < 4;) {
+        assert_true(round < MOST_ROUNDS && (!coalescing || check_patience(&since)));
+        size_t singles = spy_calls(SPY_launch), graphs = spy_calls(SPY_chain_launch);
         bool updated = run_round(LANES, 1, request) == 0 && spy_calls(SPY_launch) == singles;
         streak = updated ? streak + 1 : 0;
+        round += !coalescing || spy_calls(SPY_chain_launch) == graphs + 1;
     }
 }
 

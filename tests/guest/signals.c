@@ -17,14 +17,20 @@ static bool blocks(const char *status, int number)
     return strtoull(line + strlen("SigBlk:"), NULL, 16) >> (number - 1) & 1;
 }
 
-static void check_mask(const char *status, void *arg)
+static void check_mask(const char *status, void *crash_blockers)
 {
-    (void)arg;
     const int asynchronous[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,  SIGPIPE,
                                 SIGALRM, SIGTERM, SIGCHLD, SIGPROF, SIGRTMIN, SIGRTMAX};
     for (size_t i = 0; i < COUNT(asynchronous); i++)
         assert_true(blocks(status, asynchronous[i]));
-    assert_false(blocks(status, SIGSEGV));
+    *(size_t *)crash_blockers += blocks(status, SIGSEGV);
+}
+
+/* Until a new thread first runs, it has its parent's name, and libc blocks all of its signals. */
+static bool have_right_masks(const char *prefix)
+{
+    size_t crash_blockers = 0;
+    return threads_visit(prefix, check_mask, &crash_blockers) > 0 && !crash_blockers;
 }
 
 TEST(each_kind_of_thread_of_the_library_blocks_all_but_the_signals_of_a_crash)
@@ -33,7 +39,7 @@ TEST(each_kind_of_thread_of_the_library_blocks_all_but_the_signals_of_a_crash)
     const char *const names[] = {"cuexec-owner", "cuexec-watcher", "cuexec-helper",
                                  "cuexec-standby"};
     for (size_t i = 0; i < COUNT(names); i++)
-        assert_eventually(threads_visit(names[i], check_mask, NULL) > 0);
+        assert_eventually(have_right_masks(names[i]));
     gate_open(gate);
 }
 
@@ -53,7 +59,7 @@ TEST(the_library_starts_no_thread_without_a_name, NO_RUNTIME | OWN_PROCESS | ONL
     fixture_start(options);
     struct gate *gate = gate_host(fx.stream);
     assert_eventually(threads_unnamed() == before);
-    assert_true(threads_visit("cuexec-", check_mask, NULL) > 0);
+    assert_eventually(have_right_masks("cuexec-"));
     gate_open(gate);
     gate_open(bystander);
 }

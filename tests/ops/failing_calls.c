@@ -110,6 +110,9 @@ TEST(the_devices_events_are_reused_and_all_freed)
         assert_ok(launch_empty(fx.stream));
         assert_ok(cuexec_stream_wait_stream(later, fx.stream, 0));
         assert_ok(await_sync(later));
+        /* An event comes back by way of the watcher, which this cannot pass. */
+        assert_ok(host_call(fx.stream, do_nothing, NULL));
+        assert_ok(await_sync(fx.stream));
     }
     assert_true(spy_calls(SPY_event_new) - spy_calls(SPY_event_free) < 100);
     assert_ok(await_event(event_behind(fx.stream)));

@@ -149,8 +149,8 @@ TEST(an_operation_that_waits_for_room_in_its_stream_does_not_count_as_queued)
 
 TEST(the_owner_is_busy_while_it_runs_a_closure_and_not_while_it_sleeps)
 {
-    uint64_t start = now_ns(), before = stats_now().owner_busy_ns;
     struct gate *gate = gate_owner();
+    uint64_t start = now_ns(), before = stats_now().owner_busy_ns;
     cuexec_future *behind = cuexec_future_new(fx.runtime, do_nothing, NULL);
     assert_status(cuexec_future_wait_for(behind, WATCHDOG), CUEXEC_PENDING);
     gate_open(gate);
