@@ -329,14 +329,14 @@ bool cx_timeline_require_fence(struct timeline *timeline, enum coverage coverage
 
 void cx_timeline_watch(struct timeline *timeline, struct fence_callback *callback,
                        bool (*reached)(struct fence_callback *, const struct error *fault),
-                       bool urgent)
+                       bool awaited)
 {
     ASSERT_OWNER(timeline->runtime);
     ASSERT(!timeline->closed);
     /* After a fault the last fence may not cover the last work. */
     uint64_t value = runtime_fault(timeline->runtime) ? UINT64_MAX : timeline->fenced;
     *callback = (struct fence_callback){.list = &timeline->callbacks, value, reached};
-    cx_watcher_add(&timeline->all->watcher, callback, urgent);
+    cx_watcher_add(&timeline->all->watcher, callback, awaited);
 }
 
 static cuexec_status refuse_capture(struct timeline *timeline, bool end)

@@ -172,10 +172,11 @@ void cx_timeline_follow(struct timeline *, struct lead);
 /* A device call that accepted work depends on has failed, and so does the runtime. */
 void cx_timeline_give_up(struct timeline *);
 
-/* Has the watcher call `reached` when the device has passed the last fence. */
+/* Has the watcher call `reached` when the device has passed the last fence. With `awaited`,
+ * somebody is waiting for that, so the watcher is woken at once. */
 void cx_timeline_watch(struct timeline *, struct fence_callback *,
                        bool (*reached)(struct fence_callback *, const struct error *fault),
-                       bool urgent);
+                       bool awaited);
 
 /* Fails if somebody else is capturing a shared handle: what went there now would not run. */
 cuexec_status cx_timeline_check_handle(struct timeline *);

@@ -19,11 +19,11 @@ void cx_watcher_wake(struct watcher *watcher)
         cx_unpark(&watcher->wake_flag);
 }
 
-void cx_watcher_add(struct watcher *watcher, struct fence_callback *callback, bool urgent)
+void cx_watcher_add(struct watcher *watcher, struct fence_callback *callback, bool awaited)
 {
     /* The watcher sets ASLEEP and then reads the inbox, so one of the two sees the other. */
     cx_queue_push(&watcher->inbox, &callback->item);
-    if (urgent || atomic_load(&watcher->wake_flag) == ASLEEP)
+    if (awaited || atomic_load(&watcher->wake_flag) == ASLEEP)
         cx_watcher_wake(watcher);
 }
 
@@ -53,23 +53,23 @@ static bool look_at_list(struct watcher *watcher, struct callback_list *list,
                          const struct error *fault)
 {
     uint64_t written = atomic_load_explicit(list->word, memory_order_acquire);
-    bool urgent = false;
+    bool awaited = false;
     for (bool more = true;
          more && (fault || callback_of(list->callbacks.first)->value <= written);) {
         struct fence_callback *callback = callback_of(fifo_pop(&list->callbacks));
         more = list->callbacks.first != NULL;
         if (!more)
             list_remove(&watcher->lists, &list->node);
-        urgent |= callback->reached(callback, callback->value <= written ? NULL : fault);
+        awaited |= callback->reached(callback, callback->value <= written ? NULL : fault);
     }
-    return urgent;
+    return awaited;
 }
 
-/* Returns whether anything urgent happened. */
+/* Returns whether it was woken, or reached a callback that somebody was waiting for. */
 static bool look(void *arg)
 {
     struct watcher *watcher = arg;
-    bool urgent =
+    bool awaited =
         atomic_load(&watcher->wake_flag) && atomic_exchange(&watcher->wake_flag, 0) & WOKEN;
     for (struct link *link = cx_queue_take(&watcher->inbox); link;) {
         struct fence_callback *callback = callback_of(link);
@@ -84,13 +84,13 @@ static bool look(void *arg)
         node = node->next;
         bool later = list->shares_waking && !list->goes_first;
         cx_unpark_later(later);
-        urgent |= look_at_list(watcher, list, fault);
+        awaited |= look_at_list(watcher, list, fault);
         deferred |= later;
     }
     cx_unpark_later(false);
     if (deferred)
         cx_unpark_some(SIZE_MAX);
-    return urgent;
+    return awaited;
 }
 
 static void rest(struct watcher *watcher, uint64_t now, uint64_t waited)
@@ -117,18 +117,18 @@ static void *watcher_main(void *arg)
     runtime_enter_scope(watcher->runtime, &scope);
     cx_thread_wake_on_time();
 
-    uint64_t last_urgent = 0;
+    uint64_t last_awaited = 0;
     bool spins = watcher->runtime->waiting != WAITING_FOR_CPU;
-    for (bool urgent = false; !atomic_load(&watcher->stopping);) {
+    for (bool awaited = false; !atomic_load(&watcher->stopping);) {
         uint64_t began = clock_now();
-        urgent =
-            look(watcher) || (urgent && spins && cx_spin(SPINNER_WATCHER, NEVER, look, watcher));
+        awaited =
+            look(watcher) || (awaited && spins && cx_spin(SPINNER_WATCHER, NEVER, look, watcher));
         watcher->looked_at = began;
         uint64_t now = clock_now();
-        if (urgent)
-            last_urgent = now;
+        if (awaited)
+            last_awaited = now;
         else
-            rest(watcher, now, now - last_urgent);
+            rest(watcher, now, now - last_awaited);
     }
     scope_leave(&scope);
     return NULL;

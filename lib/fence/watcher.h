@@ -55,9 +55,9 @@ cuexec_status cx_watcher_start(struct watcher *, cuexec_runtime *);
 /* It must have no callbacks left. */
 void cx_watcher_stop(struct watcher *);
 
-/* `urgent` says that somebody is waiting for the callback. */
-void cx_watcher_add(struct watcher *, struct fence_callback *, bool urgent);
-/* From any thread, also after the stop: something has become urgent, or the runtime has failed. */
+/* `awaited` says that somebody is waiting for the callback. */
+void cx_watcher_add(struct watcher *, struct fence_callback *, bool awaited);
+/* From any thread, also after the stop: somebody has begun to wait, or the runtime has failed. */
 void cx_watcher_wake(struct watcher *);
 
 #endif

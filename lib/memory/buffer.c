@@ -52,7 +52,7 @@ void cx_buffer_discard(cuexec_buffer *buffer)
             free(use);
     }
     cuexec_future_detach(buffer->allocated);
-    cuexec_future_detach(buffer->owner);
+    cuexec_future_detach(buffer->release);
     pthread_mutex_destroy(&buffer->lock);
     cx_runtime_release(buffer->runtime);
     free(buffer);

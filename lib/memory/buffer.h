@@ -9,7 +9,7 @@ struct cuexec_buffer {
     cuexec_runtime *runtime; /* a reference */
     struct allocation *allocation;
     size_t size;
-    cuexec_future *owner;     /* a reference to the allocation's, which that may have dropped */
+    cuexec_future *release;   /* a reference to the allocation's, which that may have dropped */
     cuexec_future *allocated; /* what other streams wait for before they use it, or NULL */
 
     struct use home;      /* the stream that allocated it, or all zeros if it is pinned */

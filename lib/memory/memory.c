@@ -9,10 +9,10 @@ static void memory_stop(struct module *module)
     for (struct node *node = memory->all.first; node; node = node->next) {
         struct allocation *allocation = CONTAINER_OF(node, struct allocation, among_all);
         void *address = atomic_exchange(&allocation->address, NULL);
-        if (address && !allocation->owner && !allocation->captured)
+        if (address && !allocation->release && !allocation->captured)
             DEVICE(module->runtime, memory_discard, address, allocation->pinned);
         /* On this thread that only queues a job. */
-        cuexec_future_detach(allocation->owner);
+        cuexec_future_detach(allocation->release);
     }
     pthread_mutex_unlock(&memory->lock);
 }

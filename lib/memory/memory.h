@@ -13,9 +13,9 @@ struct allocation {
     struct memory *memory;
     size_t size;
     bool pinned;
-    bool out_of_reach;    /* of the library's kernels */
-    bool captured;        /* it is scratch of a graph's, and not the pool's */
-    cuexec_future *owner; /* NULL unless it is the program's: dropping this lets go of it */
+    bool out_of_reach;      /* of the library's kernels */
+    bool captured;          /* it is scratch of a graph's, and not the pool's */
+    cuexec_future *release; /* NULL unless it is the program's: dropping this lets go of it */
     unsigned char *_Atomic address; /* the owner writes it; NULL while there is no memory */
     bool counted;                   /* in the runtime's `device_bytes`; the owner's */
     struct pending_free *pending;   /* the owner's: its free, once that has begun */

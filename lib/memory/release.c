@@ -1,9 +1,9 @@
 /* Freeing a buffer.
  *
  * The owner puts an operation into each stream that was given the buffer, and releases the memory
- * when the device has passed them all. So no stream waits for another. A device buffer that only
- * its home stream was given, with no dependents, is freed in that stream's order instead, so that
- * the driver can use the memory again there at once.
+ * when the device has passed them all. So no stream waits for another. A device buffer of our own
+ * that only its home stream was given, with no dependents, goes back to the driver earlier, in that
+ * stream's order. The driver can then use the memory again there at once.
  */
 #include "memory/buffer.h"
 #include "memory/claim.h"
@@ -27,7 +27,7 @@ static void give_back(struct allocation *allocation)
     /* After a fault it is not known to be free, and stays borrowed until the runtime stops. */
     if (runtime_fault(allocation->memory->module.runtime))
         return;
-    cx_future_release(allocation->owner);
+    cx_future_release(allocation->release);
     cx_allocation_free(allocation);
 }
 
@@ -41,7 +41,7 @@ static void finish_free(struct work *work, cuexec_runtime *runtime)
     runtime->unfinished--;
     if (buffer->allocation->pinned)
         cx_pinned_give(buffer->allocation);
-    else if (buffer->owner)
+    else if (buffer->release)
         give_back(buffer->allocation);
     else
         release_on_device(runtime, buffer->allocation);
@@ -88,7 +88,7 @@ static enum op_result issue_free(cuexec_stream *stream, struct op *op)
     struct timeline *timeline = &stream->timeline;
     if (!cx_stream_has_room(stream))
         return OP_WAIT_ROOM;
-    if (buffer->uses == &buffer->home && !buffer->has_dependents && !buffer->owner)
+    if (buffer->uses == &buffer->home && !buffer->has_dependents && !buffer->release)
         free_in_order(timeline, buffer->allocation);
     bool covered = cx_timeline_is_idle(timeline) || cx_timeline_require_fence(timeline, ALL_WORK);
     return covered ? OP_DONE : OP_WAIT_HANDLE;

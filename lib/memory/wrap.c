@@ -24,7 +24,7 @@ static cuexec_status adopt(void *arg)
     if (location.residence != RESIDENCE_DEVICE && location.residence != RESIDENCE_MANAGED)
         return cx_refuse(CUEXEC_E_INVALID, "%p is not device memory", wrapping->memory);
     allocation->out_of_reach = !location.in_reach;
-    allocation->owner = cuexec_future_retain(wrapping->buffer->owner);
+    allocation->release = cuexec_future_retain(wrapping->buffer->release);
     atomic_store(&allocation->address, wrapping->memory);
     return CUEXEC_OK;
 }
@@ -50,16 +50,16 @@ cuexec_status cuexec_buffer_wrap(cuexec_stream *stream, void *memory, size_t siz
                                               .retire = cx_closure_retire};
     if (out)
         *out = NULL;
-    struct closure *owner = cx_closure_new(__func__, &class, sizeof *owner,
-                                           &(struct context){arg, 0, release, false}, false);
-    if (!owner)
+    struct closure *holder = cx_closure_new(__func__, &class, sizeof *holder,
+                                            &(struct context){arg, 0, release, false}, false);
+    if (!holder)
         return CUEXEC_E_NO_MEMORY;
-    cx_future_finish(&owner->future, NO_ERROR);
+    cx_future_finish(&holder->future, NO_ERROR);
     cuexec_buffer *buffer = check(__func__, stream, memory, size, out) == CUEXEC_OK
                                 ? cx_buffer_new(__func__, stream->runtime, stream, size)
                                 : NULL;
     if (buffer) {
-        buffer->owner = &owner->future;
+        buffer->release = &holder->future;
         if (cx_runtime_call(__func__, stream->runtime, adopt, &(struct wrapping){buffer, memory}) ==
             CUEXEC_OK) {
             *out = buffer;
@@ -71,7 +71,7 @@ cuexec_status cuexec_buffer_wrap(cuexec_stream *stream, void *memory, size_t siz
     if (buffer)
         cx_buffer_take_back(buffer);
     else
-        cx_future_release(&owner->future);
+        cx_future_release(&holder->future);
     cuexec_status status = cx_error_report(&error);
     cx_error_clear(&error);
     return status;

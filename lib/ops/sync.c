@@ -66,8 +66,8 @@ void cx_sync_arm(struct sync *sync, struct error outcome)
         return;
     }
     struct timeline *timeline = &stream->timeline;
-    bool urgent = cx_future_arm(&sync->armed, outcome, timeline->word.host, timeline->fenced);
-    cx_timeline_watch(timeline, &sync->callback, sync_reached, urgent);
+    bool awaited = cx_future_arm(&sync->armed, outcome, timeline->word.host, timeline->fenced);
+    cx_timeline_watch(timeline, &sync->callback, sync_reached, awaited);
 }
 
 void cx_sync_fence_and_arm(struct sync *sync, struct error outcome)

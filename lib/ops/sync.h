@@ -36,7 +36,7 @@ cuexec_status cx_sync_submit(const char *call, struct sync *, const struct op_ki
 /* On the owner, once it has left the backlog: has it report `outcome`, which it takes, when the
  * device has passed the stream's last fence. */
 void cx_sync_arm(struct sync *, struct error outcome);
-/* The same behind a new fence, which covers all that is on the stream's handle. */
+/* The same, having made sure that the last fence covers all that is on the stream's handle. */
 void cx_sync_fence_and_arm(struct sync *, struct error outcome);
 /* The `issue` of an operation that will do that when it completes. */
 enum op_result cx_sync_issue(cuexec_stream *, struct op *);

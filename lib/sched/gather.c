@@ -1,5 +1,5 @@
 /* Gathering the operations at the head of a backlog into one graph. It takes what has piled up, and
- * never waits for a graph to fill. */
+ * waits for more only while a burst is being submitted. */
 #include "base/clock.h"
 #include "batch/instance.h"
 #include "batch/slots.h"
@@ -62,12 +62,12 @@ static size_t longest_chain(const cuexec_stream *stream)
  * several streams, the owner's time counts for more than this one's start. */
 static size_t usual_length(const cuexec_stream *stream)
 {
-    size_t burst = stream->gathering.burst;
+    size_t offset = stream->gathering.offset;
     size_t longest = longest_chain(stream);
     size_t end = stream->scheduler->turns.crowd ? 0 : FIRST_CHAIN;
-    if (end && end <= burst)
+    if (end && end <= offset)
         end *= CHAIN_GROWTH;
-    return end > burst ? LESSER(end - burst, longest) : longest - (burst - end) % longest;
+    return end > offset ? LESSER(end - offset, longest) : longest - (offset - end) % longest;
 }
 
 static size_t with_tail(const cuexec_stream *stream, size_t usual)
@@ -94,11 +94,11 @@ bool cx_gather_lingers(cuexec_stream *stream)
     return now < gathering->linger_until;
 }
 
-void cx_gather_end_burst(cuexec_stream *stream)
+void cx_gather_end_request(cuexec_stream *stream)
 {
     struct gathering *gathering = &stream->gathering;
-    gathering->alone -= gathering->alone && gathering->burst;
-    gathering->burst = 0;
+    gathering->alone -= gathering->alone && gathering->offset;
+    gathering->offset = 0;
     gathering->after_kernel = false;
 }
 
@@ -160,7 +160,7 @@ static bool issue_chain(cuexec_stream *stream)
     struct node_run nodes;
     struct run run = {0};
     nodes.count = 0;
-    nodes.offset = gathering->burst;
+    nodes.offset = gathering->offset;
     nodes.fenced = false;
     nodes.crowded = stream->scheduler->turns.crowd;
     if (may_chain(stream) && cx_timeline_can_chain(&stream->timeline))
@@ -173,15 +173,15 @@ static bool issue_chain(cuexec_stream *stream)
         /* This one goes out singly. After a refusal by the device the whole run does, which finds
          * the operation at fault. */
         gathering->singles = GREATER(GREATER(gathering->singles, count), 1) - 1;
-        gathering->burst++;
+        gathering->offset++;
         return false;
     }
     count_run(stream, run, count);
     counter_add(&stream->runtime->counters.launches_fused,
                 cx_chain_count_launches(nodes.nodes, count));
-    gathering->burst += count;
+    gathering->offset += count;
     if (nodes.fenced && count == nodes.count)
-        cx_gather_end_burst(stream);
+        cx_gather_end_request(stream);
     cx_backlog_complete(stream, count);
     return true;
 }

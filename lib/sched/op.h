@@ -79,7 +79,8 @@ struct op_kind {
     bool may_pass;
     /* The owner put it into the backlog, so its stamp is not in order with the others. */
     bool unstamped;
-    /* Why a graph ends before it, for the statistics. END_SYNC also ends the stream's burst. */
+    /* Why a graph ends before it, for the statistics. END_SYNC also ends the stream's request, and
+     * END_CLOSURE counts it against the turn's time. */
     enum graph_end ends_graph;
 };
 

@@ -219,7 +219,7 @@ static enum stream_state follow(cuexec_stream *stream, enum op_result result)
     case OP_DONE:
         stream->schedule.begun = false;
         if (first_op(stream)->kind->ends_graph == END_SYNC || first_op(stream)->kind->fences)
-            cx_gather_end_burst(stream);
+            cx_gather_end_request(stream);
         cx_backlog_complete(stream, 1);
         break;
     case OP_AGAIN:

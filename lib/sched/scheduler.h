@@ -77,7 +77,7 @@ bool cx_gather_lingers(cuexec_stream *);
 /* Issues and completes some operations from the head of the backlog as one graph, or returns false.
  * The stream can issue, and has room. */
 bool cx_gather_issue(cuexec_stream *);
-void cx_gather_end_burst(cuexec_stream *);
+void cx_gather_end_request(cuexec_stream *);
 /* Completes what cx_coalesce() has launched for the stream, if anything. */
 void cx_gather_complete_shared(cuexec_stream *);
 

@@ -70,7 +70,7 @@ struct schedule {
 
 /* gather.c and coalesce.c, on the owner. */
 struct gathering {
-    size_t burst;      /* nodes since the last sync */
+    size_t offset;     /* nodes of this request so far */
     bool after_kernel; /* its last chain ended in the program's kernel, and may still run */
     size_t singles;    /* operations that go out singly, since their chain was refused */
     size_t launched;   /* operations that a shared graph has launched, and that are not complete */
@@ -182,7 +182,8 @@ static inline uint64_t stream_sync_set(const cuexec_stream *stream)
     return stream->class && stream->class->sync_set ? stream->class->sync_set(stream) : 0;
 }
 
-/* Ends an operation's WAIT_WAKE. The operation and the stream may be gone when this returns. */
+/* Ends an operation's WAIT_WAKE, or its WAIT_FENCE once the fence has passed. The operation and the
+ * stream may be gone when this returns. */
 void cx_stream_wake(cuexec_stream *);
 
 /* On the owner thread. */

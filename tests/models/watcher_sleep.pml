@@ -35,10 +35,10 @@ inline wake_watcher() {
 }
 
 /* cx_watcher_add() */
-inline add_callback(urgent) {
+inline add_callback(awaited) {
     inbox++;
     if
-    :: urgent || wake_flag == ASLEEP -> wake_watcher()
+    :: awaited || wake_flag == ASLEEP -> wake_watcher()
     :: else
     fi
 }
@@ -120,11 +120,11 @@ proctype waiter() {
 proctype watcher() {
     FUTURE_LOCALS;
     byte filed, reached, seen;
-    bool urgent, had_callbacks;
+    bool awaited, had_callbacks;
     do
     :: if /* look() */
-       :: wake_flag -> atomic { urgent = wake_flag & WOKEN; wake_flag = 0 }
-       :: else -> urgent = false
+       :: wake_flag -> atomic { awaited = wake_flag & WOKEN; wake_flag = 0 }
+       :: else -> awaited = false
        fi;
        atomic { had_callbacks = had_callbacks || inbox; filed = filed + inbox; inbox = 0 };
        seen = written; /* look_at_list() */
@@ -134,7 +134,7 @@ proctype watcher() {
        :: else
        fi;
        if
-       :: !urgent -> /* rest() */
+       :: !awaited -> /* rest() */
           seen = (reached == filed && !had_callbacks -> ASLEEP : NAPPING);
           had_callbacks = false;
           atomic { moved = (wake_flag == 0); wake_flag = (moved -> seen : wake_flag) };
