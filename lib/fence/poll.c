@@ -41,6 +41,12 @@ static cuexec_status poll_once(struct timeline *timeline)
     return CUEXEC_OK;
 }
 
+void cx_poll_now(struct timeline *timeline)
+{
+    if (timeline->polled.value)
+        (void)poll_once(timeline);
+}
+
 /* Returns whether the device will write at least that fence's value. */
 static bool have_device_write(struct timeline *timeline)
 {

@@ -15,6 +15,8 @@ void *cx_poll_event(struct timeline *);
 /* That event has been recorded for the last fence. */
 void cx_poll_start(struct timeline *);
 void cx_poll_stop(struct timeline *);
+/* Looks at its event, if it has one, without waiting for the timer. */
+void cx_poll_now(struct timeline *);
 
 /* Has the device write the last fence, if that is only an event so far. */
 void cx_poll_hand_over(struct timeline *);

@@ -29,6 +29,7 @@ bool cx_timelines_are_idle(struct timelines *all)
 /* It asks the driver, since a fence behind a stuck kernel could come to block a hardware queue. */
 static bool has_finished(struct timeline *timeline)
 {
+    cx_poll_now(timeline);
     if (cx_timeline_is_idle(timeline))
         return true;
     /* After its last fence, a wrapped handle may be gone. */

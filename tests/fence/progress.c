@@ -45,14 +45,13 @@ static bool ask(void)
 TEST(a_sync_whose_work_has_ended_does_not_wait_for_the_call)
 {
     begin();
-    spy_delay_events(true);
+    spy_delay_events();
     struct gate *work = gate_stream(fx.stream);
     cuexec_future *sync = cuexec_stream_sync(fx.stream);
     assert_ok(await_flush(fx.stream));
     gate_open(work);
     assert_eventually(ask());
     cuexec_status status = cuexec_future_wait_for(sync, 5 * SECOND);
-    spy_delay_events(false);
     gate_open(in_call);
     assert_ok(cuexec_future_await(sync));
     assert_ok(status);
@@ -61,7 +60,7 @@ TEST(a_sync_whose_work_has_ended_does_not_wait_for_the_call)
 static cuexec_status check_timer(void *arg)
 {
     (void)arg;
-    return timer_is_running(&drain.timer) ? CUEXEC_PENDING : CUEXEC_OK;
+    return timer_is_running(&drain.timer) ? OWN_CODE : CUEXEC_OK;
 }
 
 TEST(a_busy_shared_handle_is_asked_twice_at_most_and_a_failed_try_leaves_no_timer, UNINSTRUMENTED)
@@ -94,4 +93,24 @@ TEST(work_on_a_wrapped_handle_is_waited_for_with_or_without_a_fence)
         gate_open(stuck);
         assert_eventually(ask());
     }
+}
+
+static bool drains_behind_a_sync(cuexec_stream *stream)
+{
+    spy_delay_events();
+    assert_ok(await_stream_call(stream, on_stream_count, counter_new()));
+    cuexec_future *sync = cuexec_stream_sync(stream);
+    drain = (struct drain){0};
+    ask();
+    assert_ok(cuexec_future_await(sync));
+    assert_eventually(await_call(check_timer, NULL) == CUEXEC_OK);
+    return calls;
+}
+
+TEST(a_wrapped_handle_can_finish_behind_a_polled_sync)
+{
+    begin();
+    gate_open(in_call);
+    cuexec_stream *wrapped = stream_around(NULL);
+    assert_eventually(drains_behind_a_sync(wrapped));
 }

@@ -19,8 +19,7 @@ struct gate *gate_owner(void);
 /* A stream closure that holds the handle's later work until the gate, its argument, is open. */
 cuexec_status gate_enqueue(void *native, void *arg);
 
-/* Holds the stream's later work on the device, with a kernel that the library does not count. It
- * skips the test on an instrumented GPU, where a launch may wait for the kernel before it. */
+/* Holds the stream's later work on the device, with a kernel that the library does not count. */
 void gate_hold(struct gate *gate, cuexec_stream *stream);
 
 /* gate_hold() with a new gate. */

@@ -107,6 +107,7 @@ static size_t reserve(struct device *device, size_t count)
 static bool query_stream(struct device *device, void *stream)
 {
     note(SPY_stream_query, "stream_query");
+    events_are_late = false;
     return real->stream_query(device, stream);
 }
 
@@ -182,9 +183,9 @@ void spy_wait_like_a_gpu(struct gate *gate)
     running_kernel = gate;
 }
 
-void spy_delay_events(bool on)
+void spy_delay_events(void)
 {
-    events_are_late = on;
+    events_are_late = true;
 }
 
 void spy_make_faults_real(void)

@@ -91,8 +91,8 @@ void spy_remove_builtins(void);
 struct gate;
 void spy_wait_like_a_gpu(struct gate *gate);
 
-/* While this is on, no event seems to have passed. */
-void spy_delay_events(bool on);
+/* No event seems to have passed until a stream is next queried. */
+void spy_delay_events(void);
 
 /* Has the device load the update kernel now, and not when a chain has asked for it. A kernel must
  * be registered, and no gate shut. */
