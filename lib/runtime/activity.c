@@ -32,7 +32,7 @@ void cx_activity_busy(struct activity *activity)
         cx_unpark(&activity->wake_flag);
 }
 
-uint64_t cx_activity_busy_ns(struct activity *activity)
+static uint64_t busy_so_far(struct activity *activity)
 {
     uint64_t busy = atomic_load_explicit(&activity->busy, memory_order_relaxed);
     return busy & BUSY ? (busy + (clock_now() & ~BUSY)) & ~BUSY : busy;
@@ -40,7 +40,17 @@ uint64_t cx_activity_busy_ns(struct activity *activity)
 
 void cx_activity_idle(struct activity *activity)
 {
-    atomic_store_explicit(&activity->busy, cx_activity_busy_ns(activity), memory_order_relaxed);
+    atomic_store_explicit(&activity->busy, busy_so_far(activity), memory_order_relaxed);
+}
+
+/* A reader may look at the clock just after the owner has gone idle, and so count too much. */
+uint64_t cx_activity_busy_ns(struct activity *activity)
+{
+    uint64_t busy = busy_so_far(activity);
+    uint64_t most = atomic_load(&activity->most_reported);
+    while (most < busy && !atomic_compare_exchange_weak(&activity->most_reported, &most, busy))
+        continue;
+    return GREATER(most, busy);
 }
 
 uint64_t cx_activity_stuck_ns(struct activity *activity)

@@ -17,11 +17,13 @@ struct activity {
     pthread_t thread;
     _Atomic uint64_t wake_flag;
     _Atomic uint64_t stuck_closure, stuck_since; /* the watchdog writes these */
+    _Atomic uint64_t most_reported;              /* of the busy time; its readers write it */
 };
 
 cuexec_status cx_watchdog_start(struct activity *, uint64_t limit);
 void cx_watchdog_stop(struct activity *);
 
+/* From any thread. The busy time never falls. */
 uint64_t cx_activity_busy_ns(struct activity *);
 uint64_t cx_activity_stuck_ns(struct activity *);
 

@@ -166,6 +166,21 @@ TEST(the_owner_is_busy_while_it_runs_a_closure_and_not_while_it_sleeps)
     } while (stats_now().owner_busy_ns != busy);
 }
 
+TEST(the_owners_busy_time_never_falls)
+{
+    uint64_t last = 0;
+    for (int round = 0; round < 20000; round++) {
+        cuexec_future *future = cuexec_future_new(fx.runtime, do_nothing, NULL);
+        cuexec_future_poll(future);
+        for (int look = 0; look < 8; look++) {
+            uint64_t busy = stats_now().owner_busy_ns;
+            assert_true(busy >= last);
+            last = busy;
+        }
+        assert_ok(cuexec_future_await(future));
+    }
+}
+
 TEST(the_figures_count_device_and_pinned_bytes_even_while_the_owner_is_stuck)
 {
     cuexec_buffer *buffer = device_buffer(fx.stream, MIB), *pinned = pinned_buffer(2 * MIB);
