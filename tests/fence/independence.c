@@ -113,11 +113,14 @@ static bool send_request(cuexec_stream *stream)
     return stats_now().graphs_launched > before;
 }
 
-TEST(room_is_not_made_behind_a_kernel_that_started_after_room_ran_short, UNINSTRUMENTED)
+/* Returns false if the machine was so slow that room was made before that kernel started. */
+static bool start_kernel_while_room_is_short(void)
 {
+    fixture_start(fixture_options());
     spy_install();
     assert_ok(launch_empty(fx.stream));
     struct gate *gate = gate_stream(fx.stream);
+    size_t at_first = spy_calls(SPY_reserve);
     cuexec_stream *second = stream_named("made while no room can be reserved");
     gate_open(gate);
     assert_ok(await_sync(fx.stream));
@@ -131,6 +134,12 @@ TEST(room_is_not_made_behind_a_kernel_that_started_after_room_ran_short, UNINSTR
     assert_int_equal(spy_calls(SPY_reserve), before);
     gate_open(gate);
     assert_eventually(send_request(second));
+    return before == at_first;
+}
+
+TEST(room_is_not_made_behind_a_kernel_that_started_after_room_ran_short, UNINSTRUMENTED)
+{
+    assert_eventually(start_kernel_while_room_is_short());
 }
 
 /* A GPU's driver waits for running kernels when a process first has some hundreds of streams. */

@@ -1,4 +1,5 @@
 /* A fault reaches all that the library holds back. On a GPU, each test needs its own process. */
+#include "sched/stream.h"
 #include "support/support.h"
 
 /* The stream faults once the gate is open. */
@@ -215,7 +216,10 @@ TEST(a_fault_in_a_shared_graph_ends_every_request_with_an_error, OWN_PROCESS)
         for (size_t i = 0; i < COUNT(syncs); i++)
             assert_ok(cuexec_future_drop(syncs[i]));
     }
-    share_graph(pool, TRAP_VALUE, syncs);
+    /* On a busy machine that round may count as slow, and the next would not be shared. */
+    for (size_t i = 0; i < COUNT(syncs); i++)
+        (void)cx_word_was_slow(cuexec_pool_get(pool, i)->timeline.word.host);
+    assert_true(share_graph(pool, TRAP_VALUE, syncs));
     for (size_t i = 0; i < COUNT(syncs); i++)
         assert_is_the_fault(cuexec_future_drop(syncs[i]));
 }
