@@ -139,7 +139,7 @@ static struct update_list *spare_list(struct chains *chains)
     struct graph_cache *cache = chains->cache;
     size_t most = cache->capacity / GRAPHS_PER_LIST;
     if (most)
-        cx_update_loader_ask(&chains->update_loader, cache->timelines);
+        cx_update_loader_ask(&chains->update_drain, cache->timelines);
     return cx_updates_spare_list(cache->runtime->device, most);
 }
 

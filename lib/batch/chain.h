@@ -16,7 +16,7 @@ struct chains {
     struct graph_cache *cache;
     uint64_t attempts;            /* to launch one, which serve as a clock */
     uint64_t paused_until, pause; /* in attempts: after the device has run out of memory */
-    struct update_loader update_loader;
+    struct drain update_drain;
     struct sightings sightings;
 };
 

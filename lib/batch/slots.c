@@ -24,7 +24,6 @@ static bool has_slots(const struct graph_cache *cache, size_t count)
 
 static void grow(struct graph_cache *cache)
 {
-    cx_poll_hand_over_all(cache->timelines);
     struct stall stall;
     cx_stall_begin(&stall, "to make room for more streams and graphs");
     cache->slots = slots_used(cache) + DEVICE(cache->runtime, reserve, SLOTS_AHEAD);
@@ -37,9 +36,11 @@ static void grow(struct graph_cache *cache)
 void cx_slots_top_up(struct graph_cache *cache)
 {
     /* Without kernels there are no chains, and nothing to grow the table with. */
-    if (!has_slots(cache, FEW_SLOTS) && cache->runtime->device->builtins[BUILTIN_COPY] &&
-        cx_timelines_are_idle(cache->timelines))
-        grow(cache);
+    if (has_slots(cache, FEW_SLOTS) || !cache->runtime->device->builtins[BUILTIN_COPY] ||
+        !cx_timelines_are_idle(cache->timelines))
+        return;
+    cx_poll_hand_over_all(cache->timelines);
+    grow(cache);
 }
 
 static void grow_if_short(struct drain *drain)

@@ -6,13 +6,7 @@
 
 #include "fence/progress.h"
 
-/* All zeros at first. */
-struct update_loader {
-    struct drain drain;
-    bool tried;
-};
-
 /* Has it loaded after a delay, if the streams then drain. Otherwise a later call tries again. */
-void cx_update_loader_ask(struct update_loader *, struct timelines *);
+void cx_update_loader_ask(struct drain *, struct timelines *);
 
 #endif

@@ -37,6 +37,7 @@ struct device {
     /* Each is NULL until a kernel has been loaded, and for good if the device cannot run it. The
      * update kernel may come only with `update_load`. */
     const struct device_kernel *builtins[BUILTIN_COUNT];
+    bool update_tried; /* whoever calls `update_load` sets it, so that there is one try */
     struct update_list *update_lists; /* UPDATE_LISTS of them, which come with that kernel */
     uint32_t lists_taken; /* a bit for each: from `chain_new` until some time after `chain_free` */
 };

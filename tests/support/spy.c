@@ -159,6 +159,7 @@ void spy_remove_builtins(void)
 static cuexec_status load_update_kernel(void *arg)
 {
     struct device *device = ((cuexec_runtime *)arg)->device;
+    device->update_tried = true;
     return device->builtins[BUILTIN_UPDATE] ? CUEXEC_OK : device->ops->update_load(device);
 }
 

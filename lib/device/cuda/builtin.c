@@ -49,7 +49,8 @@ void cx_gpu_builtins_load(struct gpu *gpu)
     /* That mode is how a program tells CUDA that a later load might wait for ever. */
     CUmoduleLoadingMode mode = CU_MODULE_LAZY_LOADING;
     (void)gpu->cuModuleGetLoadingMode(&mode);
-    if (status == CUEXEC_OK && mode == CU_MODULE_EAGER_LOADING)
+    gpu->device.update_tried = mode == CU_MODULE_EAGER_LOADING;
+    if (status == CUEXEC_OK && gpu->device.update_tried)
         status = cx_gpu_update_load(&gpu->device);
     if (status != CUEXEC_OK)
         cx_log(CUEXEC_LOG_INFO, "going without some of the library's own kernels: %s",
@@ -59,9 +60,6 @@ void cx_gpu_builtins_load(struct gpu *gpu)
 cuexec_status cx_gpu_update_load(struct device *device)
 {
     struct gpu *gpu = gpu_of(device);
-    if (gpu->update_tried)
-        return cx_refuse(CUEXEC_E_UNSUPPORTED, "loading it has failed before");
-    gpu->update_tried = true;
     void *memory = NULL;
     cuexec_status status = DRIVER(gpu, cuModuleLoadData, &gpu->update_module, cx_gpu_update_code);
     if (status == CUEXEC_OK)

@@ -83,7 +83,6 @@ struct gpu {
     int driver_version;    /* such as 12040 */
     unsigned architecture; /* such as 90 */
     CUmodule builtin_module, update_module;
-    bool update_tried;
     uintptr_t stack_start, stack_end; /* of the owner thread */
     CUlaunchMemSyncDomainMap usual_domains;
     struct capture capture;
