@@ -18,8 +18,10 @@
 #define MAX_PENALTY 127
 /* A limit that allows only those. */
 #define BRIEF 1
+/* A crowd counts as dormant once none of it has woken during this many of a thread's waits. */
+#define WAITS_UNTIL_DORMANT 8
 
-static _Alignas(APART) atomic_uint spinning_guests, sleeping_guests;
+static _Alignas(APART) atomic_uint spinning_guests, sleeping_guests, wake_ups;
 
 /* Each failed spin in a row doubles the number of waits that this thread then sleeps through. */
 static _Thread_local unsigned penalty, waits_to_skip;
@@ -53,6 +55,18 @@ static bool guests_are_crowded(void)
     return atomic_load_explicit(&spinning_guests, memory_order_relaxed) +
                atomic_load_explicit(&sleeping_guests, memory_order_relaxed) >
            cpus_for_guests();
+}
+
+/* Call it once for each wait. Among more waiters than CPUs, one that spins keeps others from their
+ * turn to submit, and the owner then has less to batch. Waiters that stay asleep need no CPU. */
+static bool crowd_is_busy(void)
+{
+    static _Thread_local unsigned seen, waits_left;
+    unsigned now = atomic_load_explicit(&wake_ups, memory_order_relaxed);
+    /* One of them may be this thread's own. */
+    waits_left = now - seen > 1 ? WAITS_UNTIL_DORMANT : waits_left - (waits_left > 0);
+    seen = now;
+    return waits_left && guests_are_crowded();
 }
 
 /* Also gives up when CPUs turn out not to be spare. */
@@ -117,37 +131,38 @@ uint64_t cx_spin_begin(enum waiting waiting)
     return time ? clock_after(time) : BRIEF;
 }
 
-/* Where more guests wait than there are CPUs, their latency does not limit the owner's pace, so
- * they share one short allowance of time. */
-static bool spin_as_guest(uint64_t time, uint64_t deadline, bool (*done)(void *), void *arg)
+/* Where more guests wait than there are CPUs, those that spin share one short allowance of time. */
+static bool spin_as_guest(uint64_t time, bool gives_way, uint64_t deadline, bool (*done)(void *),
+                          void *arg)
 {
     unsigned others = atomic_fetch_add_explicit(&spinning_guests, 1, memory_order_relaxed);
     bool finished =
-        others < cpus_for_guests() &&
+        !(gives_way && crowd_is_busy()) && others < cpus_for_guests() &&
         spin_for(guests_are_crowded() ? SPIN_TIME / (others + 1) : time, deadline, done, arg);
     atomic_fetch_sub_explicit(&spinning_guests, 1, memory_order_relaxed);
     return finished;
 }
 
-static bool spin(enum spinner spinner, enum waiting waiting, bool is_long, uint64_t deadline,
-                 bool (*done)(void *), void *arg)
+bool cx_spin(enum spinner spinner, uint64_t deadline, bool (*done)(void *), void *arg)
 {
-    if (cx_cpus() < (spinner == SPINNER_WATCHER ? 3 : 2) || waiting == WAITING_FOR_CPU)
+    if (cx_cpus() < (spinner == SPINNER_WATCHER ? 3 : 2))
         return false;
     if (spin_briefly(done, arg))
         return true;
-    uint64_t time = time_to_spin(waiting, is_long);
-    return time && (spinner == SPINNER_GUEST ? spin_as_guest : spin_for)(time, deadline, done, arg);
+    uint64_t time = time_to_spin(WAITING_BALANCED, false);
+    return time && (spinner == SPINNER_GUEST ? spin_as_guest(time, false, deadline, done, arg)
+                                             : spin_for(time, deadline, done, arg));
 }
 
-bool cx_spin(enum spinner spinner, uint64_t deadline, bool (*done)(void *), void *arg)
+bool cx_spin_waiting(enum waiting waiting, bool urgent, uint64_t deadline, bool (*done)(void *),
+                     void *arg)
 {
-    return spin(spinner, WAITING_BALANCED, false, deadline, done, arg);
-}
-
-bool cx_spin_waiting(enum waiting waiting, uint64_t deadline, bool (*done)(void *), void *arg)
-{
-    return spin(SPINNER_GUEST, waiting, true, deadline, done, arg);
+    if (cx_cpus() < 2 || waiting == WAITING_FOR_CPU)
+        return false;
+    if (spin_briefly(done, arg))
+        return true;
+    uint64_t time = time_to_spin(waiting, true);
+    return time && spin_as_guest(time, !urgent, deadline, done, arg);
 }
 
 bool cx_spin_expecting(enum spinner spinner, uint64_t limit, bool (*done)(void *), void *arg)
@@ -165,4 +180,6 @@ bool cx_spin_expecting(enum spinner spinner, uint64_t limit, bool (*done)(void *
 void cx_spin_count_sleeper(bool asleep)
 {
     atomic_fetch_add_explicit(&sleeping_guests, asleep ? 1 : UINT_MAX, memory_order_relaxed);
+    if (!asleep)
+        atomic_fetch_add_explicit(&wake_ups, 1, memory_order_relaxed);
 }

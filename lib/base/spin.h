@@ -21,8 +21,9 @@ enum waiting {
 
 /* Calls `done` until it is true, briefly, and returns false if the caller should sleep instead. */
 bool cx_spin(enum spinner, uint64_t deadline, bool (*done)(void *), void *arg);
-/* The same for a thread that waits for a future. While CPUs are spare it spins for longer. */
-bool cx_spin_waiting(enum waiting, uint64_t deadline, bool (*done)(void *), void *arg);
+/* The same for a thread that waits for a future. While CPUs are spare it spins for longer.
+ * While more waiters take turns than there are CPUs, it only looks, unless it is `urgent`. */
+bool cx_spin_waiting(enum waiting, bool urgent, uint64_t deadline, bool (*done)(void *), void *arg);
 
 /* An owner's timers interrupt its spin. The first gives the time at which a new one ends, or 0. The
  * second spins until the earlier of the two times, and clears `*limit` once that spin has failed.

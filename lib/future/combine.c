@@ -118,7 +118,10 @@ static cuexec_future *group_new(const struct future_class *class, cuexec_future 
     atomic_init(&group->winner, NO_WINNER);
     group->winner_out = winner_out;
     group->count = count;
-    group->future.waiting = count ? futures[0]->waiting : 0;
+    if (count) {
+        group->future.waiting = futures[0]->waiting;
+        group->future.urgent = futures[0]->urgent;
+    }
     for (size_t i = 0; i < count; i++) {
         group->members[i].group = group;
         input_init(&group->members[i].input, futures[i], member_ready);

@@ -25,6 +25,7 @@
 #include "base/helper.h"
 #include "base/list.h"
 #include "base/scope.h"
+#include "base/spin.h"
 
 #include <cuexec/future.h>
 
@@ -67,7 +68,8 @@ struct cuexec_future {
     struct list listeners; /* under cx_address_lock() of the future */
     uint32_t size;
     uint16_t generation;
-    uint8_t waiting;   /* an enum waiting, which its maker may set */
+    enum waiting waiting : 7; /* its maker may set these two */
+    bool urgent : 1;
     uint8_t submitter; /* of a plain closure; it is here because this byte is free */
 };
 

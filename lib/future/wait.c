@@ -66,7 +66,8 @@ static void wait_until(cuexec_future *future, uint64_t deadline)
     /* Most waits for a closure end before the clock could be read. */
     uint64_t start = expected || last_wait ? clock_now() : 0;
     bool sets_alarm = future->waiting == WAITING_BALANCED;
-    if (!(expected && sets_alarm) && cx_spin_waiting(future->waiting, deadline, is_ready, future)) {
+    if (!(expected && sets_alarm) &&
+        cx_spin_waiting(future->waiting, future->urgent, deadline, is_ready, future)) {
         last_wait = expected = 0;
         return;
     }

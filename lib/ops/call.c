@@ -138,7 +138,7 @@ static cuexec_future *call_new(const char *name, cuexec_stream *stream, const st
     call->fn = fn;
     call->stream = stream;
     if (status == CUEXEC_OK)
-        call->closure.future.waiting = (uint8_t)stream->runtime->waiting;
+        stream_set_waiting(stream, &call->closure.future);
     if (status != CUEXEC_OK || cx_stream_submit(name, stream, kind, &call->op) != CUEXEC_OK)
         cx_future_refuse(&call->closure.future);
     return &call->closure.future;

@@ -107,7 +107,7 @@ cuexec_future *cx_stream_record(const char *call, cuexec_stream *stream, bool ti
         *status = stream_out_of_memory(call, stream);
         return cx_future_not_synced();
     }
-    recording_future(recording)->waiting = (uint8_t)stream->runtime->waiting;
+    stream_set_waiting(stream, recording_future(recording));
     *status = cx_recording_submit(call, recording, stream, bounded);
     return recording_future(recording);
 }

@@ -35,7 +35,7 @@ void *cx_sync_new(const struct future_class *class, size_t size, cuexec_stream *
     struct sync *sync = cx_future_new(class, size, lazy);
     if (sync) {
         sync->stream = cx_stream_retain(stream);
-        sync->armed.future.waiting = (uint8_t)stream->runtime->waiting;
+        stream_set_waiting(stream, &sync->armed.future);
     }
     return sync;
 }

@@ -91,7 +91,7 @@ cuexec_future *cx_sync_all(const char *call, cuexec_runtime *runtime, uint64_t s
     struct sync_all *all = cx_relay_new(&class, sizeof *all, NULL);
     if (!all)
         return cx_future_not_synced();
-    all->relay.future.waiting = (uint8_t)runtime->waiting;
+    all->relay.future.waiting = runtime->waiting;
     all->runtime = runtime;
     all->sync_set = sync_set;
     if (runtime_submit(call, runtime, &all->work, run_sync_all) != CUEXEC_OK)

@@ -91,7 +91,7 @@ static cuexec_future *future_new(const char *call, cuexec_runtime *runtime, cuex
     cuexec_future *future = &plain->closure.future;
     cuexec_status status = fn ? cx_runtime_resolve(call, &runtime) : cx_refuse_null(call, "fn");
     if (status == CUEXEC_OK)
-        future->waiting = (uint8_t)runtime->waiting;
+        future->waiting = runtime->waiting;
     if (lazy)
         lazy_of(future)->runtime = status == CUEXEC_OK ? cx_runtime_retain(runtime) : NULL;
     else if (status == CUEXEC_OK)

@@ -132,6 +132,7 @@ static cuexec_status open_on_owner(void *arg)
     status = cx_timeline_open(&stream->timeline, &scheduler->timelines, stream->name,
                               options->priority, stream->coalesces, opening->foreign);
     if (status == CUEXEC_OK) {
+        stream->urgent = stream->timeline.urgency > 0;
         scheduler->streams_made++;
         if (stream_sync_set(stream))
             cx_tree_insert(&scheduler->sync_sets, &stream->lifetime.in_sync_set,

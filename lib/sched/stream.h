@@ -8,6 +8,7 @@
 
 #include "base/tree.h"
 #include "fence/timeline.h"
+#include "future/future.h"
 #include "sched/op.h"
 
 #include <cuexec/memory.h>
@@ -116,6 +117,7 @@ struct cuexec_stream {
     const struct stream_class *class; /* NULL for a plain stream */
     char name[48];
     bool coalesces;
+    bool urgent; /* as its timeline says, whose cache lines the owner keeps writing */
 
     struct intake intake;
     /* The program's, the scheduler's, and one for each future, buffer or loan that points here. */
@@ -143,6 +145,13 @@ cuexec_status cx_stream_open(const char *call, cuexec_stream *, const struct str
 void cx_stream_destroy(cuexec_stream *);
 cuexec_stream *cx_stream_retain(cuexec_stream *);
 void cx_stream_release(cuexec_stream *);
+
+/* For a new future of the stream's: says how threads wait for it. */
+static inline void stream_set_waiting(const cuexec_stream *stream, cuexec_future *future)
+{
+    future->waiting = stream->runtime->waiting;
+    future->urgent = stream->urgent;
+}
 
 /* Refuses NULL and an inherited stream. */
 cuexec_status cx_stream_check(const char *call, const cuexec_stream *);
