@@ -58,6 +58,7 @@ programs = {
   'sched/bounds': {'suites': both},
   'sched/coalescing': {'suites': both, 'env': provokes_errors},
   'sched/failing_calls': {'suites': both},
+  'sched/growth': {'suites': ['host'], 'steps': true},
   'sched/held_faults': {'suites': ['host', 'gpu-fault']},
   'sched/native_handles': {'suites': both},
   'sched/order': {'suites': both},

@@ -91,8 +91,3 @@ bool cx_budget_watch(struct timeline *timeline, struct fence_callback *callback,
     cx_watcher_add(&timeline->all->watcher, callback, true);
     return true;
 }
-
-void cx_budget_moved_on(struct timeline *timeline)
-{
-    timeline->live = true;
-}

@@ -25,7 +25,5 @@ bool cx_budget_is_overdrawn(struct timeline *);
  * false where cx_timeline_require_fence() does. */
 bool cx_budget_watch(struct timeline *, struct fence_callback *,
                      bool (*reached)(struct fence_callback *, const struct error *fault));
-/* That has happened. */
-void cx_budget_moved_on(struct timeline *);
 
 #endif

@@ -121,6 +121,11 @@ void cx_timeline_count(struct timeline *timeline, uint64_t entries)
     timeline->all->since_sweep += entries;
 }
 
+void cx_timeline_moved_on(struct timeline *timeline)
+{
+    timeline->live = true;
+}
+
 void cx_timeline_note(struct timeline *timeline, const struct device_kernel *kernel)
 {
     struct recent_kernel *slot = &timeline->recent[0];

@@ -132,6 +132,8 @@ void *cx_timeline_enqueue(struct timeline *);
 void *cx_timeline_lend(struct timeline *);
 /* Whether a chain runs there as its launches would. */
 bool cx_timeline_can_chain(struct timeline *);
+/* It has room again, having been throttled. */
+void cx_timeline_moved_on(struct timeline *);
 /* Counts entries that have gone to the driver. */
 void cx_timeline_count(struct timeline *, uint64_t entries);
 /* Notes a kernel among those, for the message of a fault. */

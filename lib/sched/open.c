@@ -30,6 +30,7 @@ static void complete_close(cuexec_stream *stream, struct op *op)
         stream->attachment->close(stream);
     if (stream_sync_set(stream))
         cx_tree_remove(&stream->scheduler->sync_sets, &stream->lifetime.in_sync_set, NULL);
+    cx_sharing_end(stream);
     cx_timeline_close(&stream->timeline);
 }
 
@@ -242,12 +243,7 @@ cuexec_status cuexec_stream_native(cuexec_stream *stream, void **out)
     if (on_owner ? stream->lifetime.draining
                  : atomic_load(&stream->runtime->stage) == STAGE_OFF_DEVICE)
         return cx_refuse_in(__func__, CUEXEC_E_CLOSED);
-    /* Of threads that race here, none returns before the scheduler has been told. */
-    if (!atomic_load(&stream->lifetime.announced)) {
-        cx_timeline_share(&stream->timeline);
-        cx_scheduler_note_shared(stream->scheduler);
-        atomic_store(&stream->lifetime.announced, true);
-    }
+    cx_sharing_begin(stream);
     /* If a plain closure began before the handle was taken, earlier work may still be throttled. */
     if (on_owner && !stream->scheduler->turns.running && cx_runtime_is_usable(stream->runtime))
         cx_stream_force(stream);

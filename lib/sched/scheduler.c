@@ -147,7 +147,7 @@ static void run_room(struct work *work, cuexec_runtime *runtime)
     (void)runtime;
     cuexec_stream *stream = CONTAINER_OF(work, cuexec_stream, schedule.room_work);
     stream->schedule.watching_room = false;
-    cx_budget_moved_on(&stream->timeline);
+    cx_timeline_moved_on(&stream->timeline);
     if (stream->schedule.state == STREAM_THROTTLED)
         set_state(stream, STREAM_READY);
 }
@@ -400,21 +400,30 @@ void cx_stream_force(cuexec_stream *root)
     turns->forcing = false;
 }
 
-void cx_scheduler_note_shared(struct scheduler *scheduler)
+/* The streams still take turns, so that slow closures hold no other up for long. */
+static void issue_ready(struct scheduler *scheduler, enum flush flush)
 {
-    atomic_store(&scheduler->turns.newly_shared, true);
+    struct turns *turns = &scheduler->turns;
+    while (first_ready(turns)) {
+        advance(first_ready(turns), QUANTUM);
+        /* No timer polls the fences meanwhile. */
+        if (turns->overtime && flush == FLUSH_FOR_CLOSURE)
+            cx_poll_hand_over_all(&scheduler->timelines);
+    }
 }
 
-static void flush_for_closure(struct turns *turns, cuexec_runtime *runtime)
+static void flush_for_closure(struct scheduler *scheduler)
 {
-    if (turns->newly_shared && atomic_exchange(&turns->newly_shared, false))
-        EACH_STREAM (stream, runtime)
-            if (stream->timeline.shared) {
-                cx_timeline_handle(&stream->timeline);
-                cx_stream_interrupt(stream);
-            }
-    if (first_ready(turns) || turns->must_force)
-        cx_runtime_is_usable(runtime);
+    struct turns *turns = &scheduler->turns;
+    /* Such a stream is missing from `waiting`, and its handle may lack a group's work. */
+    for (cuexec_stream *stream; (stream = cx_sharing_take(scheduler));) {
+        cx_timeline_handle(&stream->timeline);
+        cx_stream_interrupt(stream);
+    }
+    if (!first_ready(turns) && !turns->must_force)
+        return;
+    cx_runtime_is_usable(scheduler->module.runtime);
+    issue_ready(scheduler, FLUSH_FOR_CLOSURE);
     while (first_ready(turns) || turns->must_force) {
         cuexec_stream *stream = first_ready(turns);
         if (!stream) {
@@ -424,23 +433,21 @@ static void flush_for_closure(struct turns *turns, cuexec_runtime *runtime)
         } else if (stream->timeline.shared) {
             cx_stream_force(stream);
         } else {
-            advance(stream, SIZE_MAX);
+            advance(stream, QUANTUM);
         }
     }
 }
 
 void cx_scheduler_flush(struct scheduler *scheduler, enum flush flush)
 {
-    struct turns *turns = &scheduler->turns;
     if (flush == FLUSH_FOR_CLOSURE) {
-        flush_for_closure(turns, scheduler->module.runtime);
+        flush_for_closure(scheduler);
         cx_poll_hand_over_all(&scheduler->timelines);
         cx_instances_drop_batches(&scheduler->cache);
         return;
     }
     cx_runtime_is_usable(scheduler->module.runtime);
-    while (first_ready(turns))
-        advance(first_ready(turns), SIZE_MAX);
+    issue_ready(scheduler, flush);
 }
 
 void cx_stream_capture(cuexec_stream *stream, struct fifo *ops, uint64_t stamp,

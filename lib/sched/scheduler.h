@@ -12,10 +12,9 @@
 /* scheduler.c writes this. */
 struct turns {
     struct run_list ready;
-    struct list waiting;      /* throttled and blocked streams whose handle is shared */
-    bool must_force;          /* forcing those may get further than last time */
-    atomic_bool newly_shared; /* any thread sets it: a stream may be missing from that list */
-    bool warned;              /* the log has been told that forcing may block the owner */
+    struct list waiting; /* throttled and blocked streams whose handle is shared */
+    bool must_force;     /* forcing those may get further than last time */
+    bool warned;         /* the log has been told that forcing may block the owner */
 
     cuexec_stream *running;
     bool forcing;              /* the running stream is not throttled */
@@ -25,11 +24,19 @@ struct turns {
     unsigned crowd;            /* above 0 while several streams take turns */
 };
 
+/* sharing.c, on any thread. */
+struct newly_shared {
+    atomic_bool any;
+    pthread_mutex_t lock;
+    struct list streams;
+};
+
 struct scheduler {
     struct module module;
     uint64_t streams_made;
     struct tree sync_sets; /* open.c: the open streams that have one */
     struct turns turns;
+    struct newly_shared newly_shared;
     struct timelines timelines;
     struct graph_cache cache;
     struct chains chains;
@@ -58,8 +65,6 @@ bool cx_scheduler_has_ordinary_work(const struct scheduler *);
 cuexec_stream *cx_stream_woken_by(struct work *);
 /* The scheduler keeps the stream, and the owner's loop, until the stream is closed and idle. */
 void cx_scheduler_adopt(cuexec_stream *);
-/* From any thread: a stream's handle has become shared. */
-void cx_scheduler_note_shared(struct scheduler *);
 /* Issues the stream's backlog, and what that waits for in others, whatever the budget says. */
 void cx_stream_force(cuexec_stream *);
 /* Has a waiting stream notice a cancellation or a fault. */
@@ -103,6 +108,15 @@ void cx_backlog_push(struct op *);
 struct op *cx_backlog_pop(cuexec_stream *, size_t count);
 /* Takes them out, and has them complete. */
 void cx_backlog_complete(cuexec_stream *, size_t count);
+
+/* sharing.c */
+
+/* From any thread: others may enqueue on the stream's handle from now on. */
+void cx_sharing_begin(cuexec_stream *);
+/* Returns an open stream for which that has been called, each one once, or NULL. */
+cuexec_stream *cx_sharing_take(struct scheduler *);
+/* The stream closes. */
+void cx_sharing_end(cuexec_stream *);
 
 /* sticky.c */
 

@@ -1,7 +1,7 @@
 /* The inside of a stream, and what the layers above can ask of it.
  *
  * An operation travels through the runtime's queue into its stream's backlog, and from the head of
- * that to the device. Each part of a stream is written by the one file that its comment names.
+ * that to the device. Each part of a stream is written only where its comment says.
  */
 #ifndef CX_SCHED_STREAM_H
 #define CX_SCHED_STREAM_H
@@ -81,9 +81,20 @@ struct gathering {
     uint64_t last_attempt; /* see batch/chain.h */
 };
 
+enum sharing_state {
+    SHARING_NOT_YET,
+    SHARING_LISTED,  /* the owner has yet to learn that the handle is shared */
+    SHARING_SETTLED, /* it has, or the stream is closed */
+};
+
+/* sharing.c, on any thread, under the lock of the scheduler's `newly_shared`. */
+struct sharing {
+    _Atomic(enum sharing_state) state;
+    struct node node;
+};
+
 /* open.c. */
 struct lifetime {
-    atomic_bool announced; /* the scheduler has been told that the handle is shared */
     struct work destroy_work;
     struct op close_op;
     struct tree_node in_sync_set; /* the owner's, while it is open and has one */
@@ -127,6 +138,7 @@ struct cuexec_stream {
     struct gathering gathering;
     struct schedule schedule;
     struct timeline timeline;
+    struct sharing sharing;
     struct lifetime lifetime;
     size_t deferred;                      /* runtime/inbox.c: its work that waits there */
     struct stream_attachment *attachment; /* ops/cached.c, on the owner; NULL at first */

@@ -76,6 +76,59 @@ TEST(a_stream_of_slow_closures_holds_another_up_for_one_of_them)
     assert_int_equal(place_of(1), 1);
 }
 
+static cuexec_future *call_plainly(void)
+{
+    return cuexec_future_new(fx.runtime, do_nothing, NULL);
+}
+
+static cuexec_future *query_memory(void)
+{
+    static cuexec_memory_info info = CUEXEC_MEMORY_INFO_INIT;
+    return cuexec_memory_query(fx.runtime, &info);
+}
+
+TEST(also_when_something_behind_them_needs_all_earlier_work_issued)
+{
+    for (int round = 0; round < 4; round++) {
+        fixture_note("round %d", round);
+        order = journal_new(SLOW_CLOSURES + 1);
+        cuexec_stream *slow = stream_named("slow"), *other = stream_named("other");
+        if (round % 2)
+            native_of(slow);
+        struct gate *gate = gate_owner();
+        submit(slow, note_slowly, 0, SLOW_CLOSURES);
+        submit(other, note, 1, 1);
+        cuexec_future *behind = round < 2 ? call_plainly() : query_memory();
+        gate_open(gate);
+        assert_ok(cuexec_future_await(behind));
+        assert_int_equal(order->count, SLOW_CLOSURES + 1);
+        assert_int_equal(place_of(1), 1);
+    }
+}
+
+static cuexec_status pass_on_stream(void *native, void *gate)
+{
+    (void)native;
+    return gate_pass(gate);
+}
+
+TEST(a_polled_sync_does_not_wait_for_all_slow_closures_before_a_plain_one, UNINSTRUMENTED)
+{
+    order = journal_new(SLOW_CLOSURES + 1);
+    cuexec_stream *other = stream_named("other");
+    struct gate *last = gate_new(), *gate = gate_owner();
+    submit(fx.stream, note_slowly, 0, SLOW_CLOSURES);
+    cuexec_future_detach(cuexec_stream_call(fx.stream, pass_on_stream, last));
+    submit(other, note, 1, 1);
+    cuexec_future *sync = cuexec_stream_sync(other), *behind = call_plainly();
+    gate_open(gate);
+    cuexec_status status = cuexec_future_wait_for(sync, 5 * SECOND);
+    gate_open(last);
+    assert_ok(cuexec_future_await(sync));
+    assert_ok(cuexec_future_await(behind));
+    assert_ok(status);
+}
+
 struct latecomer {
     cuexec_stream *stream;
     bool sent;
@@ -350,4 +403,78 @@ TEST(a_flood_of_urgent_work_does_not_starve_a_plain_closure)
     submit_plain_elsewhere(7);
     finish(gate);
     assert_journal(order, 7);
+}
+
+/* How many of a flood's launches reach the device behind a stuck kernel. */
+static uint64_t launches_let_in(cuexec_stream *stream, struct gate *gate)
+{
+    gate_hold(gate, stream);
+    uint64_t before = stats_now().launches_single;
+    for (int i = 0; i < 300; i++)
+        assert_ok(launch_empty(stream));
+    assert_ok(await_call(do_nothing, NULL));
+    return stats_now().launches_single - before;
+}
+
+TEST(an_urgent_stream_has_room_in_the_drivers_queues_when_a_flood_has_taken_the_rest, ONLY_HOST)
+{
+    fixture_start_unfused();
+    struct gate *gate = gate_new();
+    for (int i = 0; i < 3; i++)
+        assert_true(launches_let_in(stream_at(0), gate) > 64);
+    assert_in_range(launches_let_in(stream_at(0), gate), 0, 32);
+    assert_in_range(launches_let_in(stream_at(-1), gate), 64, 128);
+    gate_open(gate);
+}
+
+static void hold_watcher(void *gate)
+{
+    gate_pass(gate);
+}
+
+static atomic_int wake_ups;
+
+static void note_wake_up(void *number)
+{
+    journal_append(order, *(uint64_t *)number);
+    wake_ups++;
+}
+
+/* Returns a sync that waits for `gate`, and whose waker the watcher will call. */
+static cuexec_future *sync_behind(struct gate *gate, cuexec_stream *stream, void (*fn)(void *),
+                                  void *arg, cuexec_waker **waker)
+{
+    gate_hold(gate, stream);
+    cuexec_future *sync = cuexec_stream_sync(stream);
+    assert_ok(cuexec_waker_new(sync, fn, arg, waker));
+    assert_ok(await_flush(stream));
+    return sync;
+}
+
+TEST(the_watcher_turns_to_an_urgent_stream_first, ONLY_HOST)
+{
+    static uint64_t numbers[] = {1, 0};
+    cuexec_stream *streams[] = {stream_at(0), stream_at(-1), fx.stream};
+    cuexec_future *syncs[COUNT(streams)];
+    cuexec_waker *wakers[COUNT(streams)];
+    struct gate *first = gate_new(), *both = gate_new(), *watcher = gate_new();
+    order = journal_new(2);
+    syncs[2] = sync_behind(first, streams[2], hold_watcher, watcher, &wakers[2]);
+    gate_open(first);
+    gate_await_arrival(watcher);
+    for (size_t i = 0; i < 2; i++)
+        syncs[i] = sync_behind(both, streams[i], note_wake_up, &numbers[i], &wakers[i]);
+    gate_open(both);
+    for (size_t i = 0; i < 2; i++) {
+        cuexec_future *later = cuexec_stream_sync(streams[i]);
+        assert_eventually(cuexec_future_poll(later) == CUEXEC_OK);
+        assert_ok(cuexec_future_drop(later));
+    }
+    gate_open(watcher);
+    assert_eventually(wake_ups == 2);
+    for (size_t i = 0; i < COUNT(streams); i++) {
+        assert_ok(cuexec_waker_destroy(wakers[i]));
+        assert_ok(cuexec_future_await(syncs[i]));
+    }
+    assert_journal_counts_to(order, 2);
 }
