@@ -18,13 +18,15 @@
 #define MAX_PENALTY 127
 /* A limit that allows only those. */
 #define BRIEF 1
-/* A crowd counts as dormant once none of it has woken during this many of a thread's waits. */
+/* A crowd counts as dormant once few of it have woken during each of this many waits in a row. */
 #define WAITS_UNTIL_DORMANT 8
 
 static _Alignas(APART) atomic_uint spinning_guests, sleeping_guests, wake_ups;
 
 /* Each failed spin in a row doubles the number of waits that this thread then sleeps through. */
 static _Thread_local unsigned penalty, waits_to_skip;
+/* What `wake_ups` would be if no other thread had woken since this one last looked. */
+static _Thread_local unsigned wake_ups_known;
 
 static bool spin_briefly(bool (*done)(void *), void *arg)
 {
@@ -57,15 +59,15 @@ static bool guests_are_crowded(void)
            cpus_for_guests();
 }
 
-/* Call it once for each wait. Among more waiters than CPUs, one that spins keeps others from their
- * turn to submit, and the owner then has less to batch. Waiters that stay asleep need no CPU. */
+/* Among more waiters than CPUs, one that spins keeps others from their turn to submit, and the
+ * owner then has less to batch. Waiters that stay asleep need no CPU, so only wake-ups count. */
 static bool crowd_is_busy(void)
 {
-    static _Thread_local unsigned seen, waits_left;
+    static _Thread_local unsigned waits_left;
     unsigned now = atomic_load_explicit(&wake_ups, memory_order_relaxed);
-    /* One of them may be this thread's own. */
-    waits_left = now - seen > 1 ? WAITS_UNTIL_DORMANT : waits_left - (waits_left > 0);
-    seen = now;
+    bool many = now - wake_ups_known >= cpus_for_guests();
+    wake_ups_known = now;
+    waits_left = many ? WAITS_UNTIL_DORMANT : waits_left - (waits_left > 0);
     return waits_left && guests_are_crowded();
 }
 
@@ -180,6 +182,8 @@ bool cx_spin_expecting(enum spinner spinner, uint64_t limit, bool (*done)(void *
 void cx_spin_count_sleeper(bool asleep)
 {
     atomic_fetch_add_explicit(&sleeping_guests, asleep ? 1 : UINT_MAX, memory_order_relaxed);
-    if (!asleep)
-        atomic_fetch_add_explicit(&wake_ups, 1, memory_order_relaxed);
+    if (asleep)
+        return;
+    atomic_fetch_add_explicit(&wake_ups, 1, memory_order_relaxed);
+    wake_ups_known++;
 }

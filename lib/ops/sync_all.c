@@ -84,7 +84,8 @@ static bool sync_all_needs(cuexec_future *future)
     return false;
 }
 
-cuexec_future *cx_sync_all(const char *call, cuexec_runtime *runtime, uint64_t sync_set)
+cuexec_future *cx_sync_all(const char *call, cuexec_runtime *runtime, uint64_t sync_set,
+                           bool urgent)
 {
     static const struct future_class class = {"a sync of many streams", PHASE_PENDING,
                                               .needs = sync_all_needs, .retire = cx_relay_retire};
@@ -92,6 +93,7 @@ cuexec_future *cx_sync_all(const char *call, cuexec_runtime *runtime, uint64_t s
     if (!all)
         return cx_future_not_synced();
     all->relay.future.waiting = runtime->waiting;
+    all->relay.future.urgent = urgent;
     all->runtime = runtime;
     all->sync_set = sync_set;
     if (runtime_submit(call, runtime, &all->work, run_sync_all) != CUEXEC_OK)
@@ -103,5 +105,5 @@ cuexec_future *cuexec_runtime_sync(cuexec_runtime *runtime)
 {
     if (cx_runtime_resolve(__func__, &runtime) != CUEXEC_OK)
         return cx_future_failed();
-    return cx_sync_all(__func__, runtime, 0);
+    return cx_sync_all(__func__, runtime, 0, false);
 }

@@ -5,6 +5,6 @@
 #include "runtime/runtime.h"
 
 /* Covers the streams of that sync set, or with 0 all streams and the runtime's tracked work. */
-cuexec_future *cx_sync_all(const char *call, cuexec_runtime *, uint64_t sync_set);
+cuexec_future *cx_sync_all(const char *call, cuexec_runtime *, uint64_t sync_set, bool urgent);
 
 #endif

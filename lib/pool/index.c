@@ -45,5 +45,5 @@ cuexec_future *cuexec_pool_sync_all(cuexec_pool *pool)
 {
     if (cx_pool_resolve(__func__, &pool) != CUEXEC_OK)
         return cx_future_failed();
-    return cx_sync_all(__func__, pool->runtime, pool->id);
+    return cx_sync_all(__func__, pool->runtime, pool->id, pool->options.priority < 0);
 }

@@ -275,6 +275,7 @@ static cuexec_future *begin(struct order order, cuexec_task_fn fn, const struct 
     task->pool = cx_pool_retain(order.pool);
     task->runtime = order.pool->runtime;
     future_of(task)->waiting = task->runtime->waiting;
+    future_of(task)->urgent = order.pool->options.priority < 0;
     status = cx_task_set_origin(call, task, order.parent);
     bool nested = order.parent || cx_pool_is_nested(order.pool);
     if (order.runs_here)
