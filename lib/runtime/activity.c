@@ -32,21 +32,27 @@ void cx_activity_busy(struct activity *activity)
         cx_unpark(&activity->wake_flag);
 }
 
-static uint64_t busy_so_far(struct activity *activity)
+static uint64_t busy_until_now(uint64_t busy)
 {
-    uint64_t busy = atomic_load_explicit(&activity->busy, memory_order_relaxed);
     return busy & BUSY ? (busy + (clock_now() & ~BUSY)) & ~BUSY : busy;
 }
 
 void cx_activity_idle(struct activity *activity)
 {
-    atomic_store_explicit(&activity->busy, busy_so_far(activity), memory_order_relaxed);
+    uint64_t busy = atomic_load_explicit(&activity->busy, memory_order_relaxed);
+    atomic_store_explicit(&activity->busy, busy_until_now(busy), memory_order_relaxed);
 }
 
-/* A reader may look at the clock just after the owner has gone idle, and so count too much. */
 uint64_t cx_activity_busy_ns(struct activity *activity)
 {
-    uint64_t busy = busy_so_far(activity);
+    /* This thread may lose its CPU before it reads the clock, and the owner go idle meanwhile. */
+    uint64_t seen;
+    uint64_t busy;
+    do {
+        seen = atomic_load(&activity->busy);
+        busy = busy_until_now(seen);
+    } while (seen & BUSY && seen != atomic_load(&activity->busy));
+    /* It still counts too much if the owner has read the clock, and not yet said so. */
     uint64_t most = atomic_load(&activity->most_reported);
     while (most < busy && !atomic_compare_exchange_weak(&activity->most_reported, &most, busy))
         continue;
