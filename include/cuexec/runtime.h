@@ -25,8 +25,9 @@ enum cuexec_runtime_flag {
      * one before has finished. `CUEXEC_SYNC=1` sets it for every runtime. */
     CUEXEC_RUNTIME_SYNC_EACH = 1 << 2,
     /** For finding a closure that breaks the rules of cuexec_stream_call_capturable() or
-     * cuexec_stream_call_cached(): each one is captured, whatever the timing, and is checked,
-     * unless its stream's handle is shared. It is slow. `CUEXEC_CHECK=1` sets it for every runtime.
+     * cuexec_stream_call_cached(): each one is captured and checked, whatever the timing. Those on
+     * a shared handle are not, nor is a cached one while it cannot be cached. It is slow.
+     * `CUEXEC_CHECK=1` sets it for every runtime.
      */
     CUEXEC_RUNTIME_CHECK_CAPTURES = 1 << 3,
     /** Its waiters and its owner thread spin for up to a second, where CPUs are spare. By default

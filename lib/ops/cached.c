@@ -1,5 +1,6 @@
 /* Cached closures, which run once under capture. Later submissions launch that graph. */
 #include "base/block.h"
+#include "base/log.h"
 #include "batch/instance.h"
 #include "future/closure.h"
 #include "ops/call.h"
@@ -99,6 +100,10 @@ static bool run_first_time(cuexec_stream *stream, struct cached_closure *entry,
         cx_closure_cache_remove(stream, entry);
         return begun;
     }
+    if (checks(stream) && graph->single)
+        cx_log(CUEXEC_LOG_WARNING,
+               "cached closure \"%s\" allocates or frees, so its captures cannot be compared",
+               call->label ? call->label : "unlabelled");
     if (!graph->once) {
         entry->graph = graph;
         entry->node = cx_graph_node_init(&entry->storage, graph);

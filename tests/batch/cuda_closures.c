@@ -125,6 +125,60 @@ TEST(when_captures_are_checked_a_lone_closure_that_breaks_a_rule_shows_it_every_
     assert_ok(cudaEventDestroy(event));
 }
 
+enum disguise {
+    FILL_PITCH,
+    COPY_PITCH,
+    CLUSTER_WIDTH,
+    DISGUISES,
+};
+
+static unsigned hidden_factor;
+
+struct disguised {
+    char *memory;
+    void *kernel;
+    uint64_t disguise;
+};
+
+static cuexec_status depend_on_hidden_factor(void *native, void *arg)
+{
+    struct disguised *work = arg;
+    size_t pitch = (size_t)64 * hidden_factor;
+    /* These two have no pitch, and are the same each time. */
+    if (cudaMemsetAsync(work->memory, 0, 8, native) ||
+        cudaMemcpyAsync(work->memory + 8, work->memory, 8, cudaMemcpyDefault, native))
+        return OWN_CODE;
+    if (work->disguise == FILL_PITCH)
+        return cudaMemset2DAsync(work->memory, pitch, 1, 8, 2, native);
+    if (work->disguise == COPY_PITCH)
+        return cudaMemcpy2DAsync(work->memory, 32, work->memory + 256, pitch, 8, 2,
+                                 cudaMemcpyDeviceToDevice, native);
+    CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                 .value.clusterDim = {2 * hidden_factor, 1, 1}};
+    const CUlaunchConfig config = {4, 1, 1, 1, 1, 1, 0, native, &cluster, 1};
+    return driver_launch(work->kernel, &config, (void *[]){&work->memory, &(int){0}});
+}
+
+TEST(they_find_a_cached_closure_whose_pitch_or_cluster_is_not_in_its_context)
+{
+    cuexec_runtime_options options = fixture_options();
+    options.flags = CUEXEC_RUNTIME_CHECK_CAPTURES;
+    fixture_start(options);
+    struct disguised work = {cuexec_buffer_data(device_buffer(fx.stream, KIB)),
+                             gpu_only_handle(G_CLUSTER_SIZE), FILL_PITCH};
+    for (; work.disguise < (have_clusters() ? DISGUISES : CLUSTER_WIDTH); work.disguise++) {
+        fixture_note("disguise %d", (int)work.disguise);
+        for (int round = 0; round < 3; round++) {
+            hidden_factor = round < 2 ? 1 : 2;
+            assert_ok(
+                cuexec_stream_call_cached(fx.stream, depend_on_hidden_factor, &work, sizeof work));
+            assert_status(await_sync(fx.stream), round < 2 ? CUEXEC_OK : CUEXEC_E_INVALID);
+        }
+        assert_contains(cuexec_last_message(), "other work than before");
+        assert_ok(cuexec_stream_recover(fx.stream));
+    }
+}
+
 static cuexec_status synchronize_the_device(void *arg)
 {
     (void)arg;

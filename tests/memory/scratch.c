@@ -103,6 +103,7 @@ TEST(the_checking_mode_lets_a_cached_closure_have_new_scratch)
     options.flags |= CUEXEC_RUNTIME_CHECK_CAPTURES;
     fixture_start(options);
     repeat_cached();
+    assert_int_equal(logged(CUEXEC_LOG_WARNING, "cannot be compared"), 1);
 }
 
 static cuexec_status capture_detour(cuexec_stream *stream, void *detour)

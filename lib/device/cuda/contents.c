@@ -26,6 +26,12 @@ static cuexec_status digest_kernel(struct gpu *gpu, CUgraphNode node, uint64_t *
         return status;
     DIGEST(digest, (uintptr_t)params.func, params.gridDimX, params.gridDimY, params.gridDimZ,
            params.blockDimX, params.blockDimY, params.blockDimZ, params.sharedMemBytes);
+    CUkernelNodeAttrValue cluster = {0};
+    CUkernelNodeAttrValue cooperative = {0};
+    (void)gpu->cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &cluster);
+    (void)gpu->cuGraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &cooperative);
+    DIGEST(digest, cluster.clusterDim.x, cluster.clusterDim.y, cluster.clusterDim.z,
+           cooperative.cooperative != 0);
     if (params.extra && params.extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
         params.extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE)
         digest_bytes(digest, params.extra[1], *(size_t *)params.extra[3]);
@@ -53,9 +59,15 @@ cuexec_status cx_gpu_digest_contents(struct gpu *gpu, CUgraphNode node, uint64_t
     else if (type == cudaGraphNodeTypeMemset)
         status = CUDART(cudaGraphMemsetNodeGetParams, node, &fill);
     DIGEST(digest, type, (uintptr_t)fill.dst, fill.value, fill.width * fill.elementSize,
-           fill.height,
+           fill.height, fill.pitch);
+    DIGEST(digest,
            copy.dstMemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)copy.dstHost : copy.dstDevice,
+           (uintptr_t)copy.dstArray, copy.dstXInBytes, copy.dstY, copy.dstZ, copy.dstPitch,
+           copy.dstHeight);
+    DIGEST(digest,
            copy.srcMemoryType == CU_MEMORYTYPE_HOST ? (uintptr_t)copy.srcHost : copy.srcDevice,
-           copy.WidthInBytes, copy.Height, copy.Depth);
+           (uintptr_t)copy.srcArray, copy.srcXInBytes, copy.srcY, copy.srcZ, copy.srcPitch,
+           copy.srcHeight);
+    DIGEST(digest, copy.WidthInBytes, copy.Height, copy.Depth);
     return status;
 }
