@@ -1,4 +1,6 @@
 /* What a direct launch takes from its kernel, its stream or its context, and a graph would keep. */
+#include "device/cuda/gpu.h"
+#include "runtime/runtime.h"
 #include "support/driver.h"
 #include "support/support.h"
 
@@ -243,4 +245,32 @@ TEST(a_launch_passes_on_any_attribute_of_cudas)
     assert_ok(await_sync(fx.stream));
     for (int i = 0; i < 8; i++)
         assert_int_equal(sizes[i], 1 + i % 2);
+}
+
+static cuexec_status pose_as_ampere(void *device)
+{
+    gpu_of(device)->architecture = 80;
+    return CUEXEC_OK;
+}
+
+TEST(before_compute_capability_9_a_dependent_launch_starts_as_any_other, UNINSTRUMENTED)
+{
+    cuexec_buffer *buffer = buffer_holding(zeros_new(2 * sizeof(int)), 2 * sizeof(int));
+    cuexec_kernel *relay = gpu_only(G_RELAY);
+    cuexec_launch_options shape = shape_of(1, 1);
+    shape.flags = CUEXEC_LAUNCH_DEPENDENT;
+    assert_ok(await_call(pose_as_ampere, fx.runtime->device));
+    for (int round = 0; round < ROUNDS_TO_LEARN; round++) {
+        struct gate *gate = gate_owner();
+        for (int i = 0; i < BATCH; i++)
+            assert_ok(cuexec_stream_launch_with(
+                fx.stream, relay, &shape, (void *[]){&(void *){cuexec_buffer_data(buffer)}, &i}));
+        gate_open(gate);
+        assert_ok(await_sync(fx.stream));
+    }
+    int runs_and_early_starts[2];
+    assert_ok(cuexec_future_await(download(fx.stream, runs_and_early_starts, buffer)));
+    assert_int_equal(runs_and_early_starts[0], ROUNDS_TO_LEARN * BATCH);
+    assert_int_equal(runs_and_early_starts[1], 0);
+    assert_true(stats_now().launches_single > 1 && stats_now().launches_fused >= BATCH);
 }

@@ -14,6 +14,7 @@ enum {
     MOTIFS = 4,
     LONGEST_MOTIF = 24,
     CACHED_VALUES = 2,
+    GRAPH_VALUE = 5,
     MAX_STEPS = SEGMENTS * (MOVES_PER_SEGMENT * (LONGEST_MOTIF + 1) + STREAMS + 3),
 };
 
@@ -31,6 +32,7 @@ enum action {
     CAPTURABLE_CLOSURE,
     CACHED_CLOSURE, /* writes one of a few values */
     COPY,           /* of the journal's count so far, to the step's mark */
+    GRAPH,          /* writes GRAPH_VALUE */
     FORGET,
     CHANGE,     /* of something that a cached graph would keep */
     HOLD_OWNER, /* so that what follows piles up */
@@ -57,6 +59,7 @@ static struct step steps[MAX_STEPS];
 static size_t step_count;
 static struct journal *journals[STREAMS + 1], *models[STREAMS + 1];
 static uint64_t *marks;
+static cuexec_graph *graphs[STREAMS];
 
 static struct step *add(enum action action, unsigned stream)
 {
@@ -88,6 +91,10 @@ static cuexec_launch_options draw_shape(struct random *random, enum kernel_id id
         shape.flags = CUEXEC_LAUNCH_COOPERATIVE;
     if (id == K_STAMP && have_clusters() && random_below(random, 30) == 0)
         shape.cluster = (cuexec_dim3){CLUSTER_BLOCKS, 1, 1};
+    if (random_below(random, 60) == 0) {
+        shape.attributes = ignored_attribute();
+        shape.attribute_count = 1;
+    }
     return shape;
 }
 
@@ -95,10 +102,14 @@ static cuexec_launch_options draw_shape(struct random *random, enum kernel_id id
  * the seed of its sequence. */
 static void add_motif(struct random *random, struct random motif, unsigned stream)
 {
+    /* CUDA does not make a dependent launch wait for the children of the kernel before it. */
+    bool may_depend = false;
     for (unsigned length = 1 + random_below(&motif, LONGEST_MOTIF); length > 0; length--) {
-        unsigned other = random_below(&motif, 10);
-        if (other < 2) {
-            add(other ? COPY : CACHED_CLOSURE, stream);
+        static const enum action others[] = {COPY, CACHED_CLOSURE, GRAPH};
+        unsigned other = random_below(&motif, 14);
+        if (other < COUNT(others)) {
+            add(others[other], stream);
+            may_depend = true;
             continue;
         }
         enum kernel_id id = draw_kernel(&motif);
@@ -106,6 +117,9 @@ static void add_motif(struct random *random, struct random motif, unsigned strea
         struct step *step = add(refused ? REFUSED_LAUNCH : LAUNCH, stream);
         step->kernel = id;
         step->shape = refused ? shape_that_a_gpu_refuses() : draw_shape(random, id);
+        if (id == K_APPEND && may_depend && random_below(&motif, 2))
+            step->shape.flags = CUEXEC_LAUNCH_DEPENDENT;
+        may_depend = id != K_NESTED;
     }
 }
 
@@ -203,6 +217,8 @@ static void run_in_model(void)
             journal_append(models[step->stream], i);
         else if (step->action == CACHED_CLOSURE && error->status == CUEXEC_OK)
             journal_append(models[step->stream], i % CACHED_VALUES);
+        else if (step->action == GRAPH && error->status == CUEXEC_OK)
+            journal_append(models[step->stream], GRAPH_VALUE);
         else if (step->action == COPY && error->status == CUEXEC_OK)
             step->mark = models[step->stream]->count;
     }
@@ -283,6 +299,9 @@ static cuexec_future *submit(size_t index, cuexec_stream *stream)
         return NULL;
     case COPY:
         assert_ok(cuexec_stream_memcpy(stream, &marks[index], &journal->count, sizeof *marks));
+        return NULL;
+    case GRAPH:
+        assert_ok(cuexec_stream_launch_graph(stream, graphs[step->stream]));
         return NULL;
     case FORGET:
         return cuexec_stream_forget_cached(stream);
@@ -369,6 +388,12 @@ static uint64_t check_program(uint64_t seed)
     return digest;
 }
 
+static void capture_graphs(void)
+{
+    for (size_t i = 0; i < STREAMS; i++)
+        graphs[i] = graph_of_range(journals[i], GRAPH_VALUE, GRAPH_VALUE + 1);
+}
+
 TEST(random_programs_give_the_same_bytes_and_errors_fused_unfused_and_in_a_model, NO_RUNTIME)
 {
     for (size_t i = 0; i < COUNT(journals); i++) {
@@ -380,12 +405,14 @@ TEST(random_programs_give_the_same_bytes_and_errors_fused_unfused_and_in_a_model
     uint64_t messages[SEEDS];
 
     fixture_start_unfused();
+    capture_graphs();
     for (size_t i = 0; i < seeds; i++)
         messages[i] = check_program(random_first_seed() + i);
     cuexec_stats unfused = stats_now();
     assert_int_equal(unfused.launches_fused, 0);
 
     fixture_start(fixture_options());
+    capture_graphs();
     for (size_t i = 0; i < seeds; i++)
         assert_int_equal(check_program(random_first_seed() + i), messages[i]);
     cuexec_stats fused = stats_now();

@@ -86,6 +86,30 @@ TEST(without_the_flag_or_with_a_shared_handle_they_do_not)
     }
 }
 
+static unsigned mix;
+
+/* The kernels spell out `mix` in base 3. */
+static void launch_mix(size_t client)
+{
+    static const enum kernel_id ids[] = {K_APPEND, K_STAMP, K_ROOMY};
+    for (unsigned i = 0, rest = mix; i < 8; i++, rest /= COUNT(ids))
+        assert_ok(
+            launch(streams[client], ids[rest % COUNT(ids)], shape_of(1, 1), journals[client], i));
+}
+
+TEST(requests_whose_mix_never_repeats_go_out_by_themselves, UNINSTRUMENTED)
+{
+    open_clients(CUEXEC_STREAM_COALESCE);
+    for (mix = 0; mix < 200; mix++) {
+        assert_in_range(run_round(launch_mix), 0, 8);
+        for (size_t i = 0; i < CLIENTS; i++) {
+            assert_int_equal(journals[i]->count, 8);
+            assert_journals_equal(journals[i], journals[0]);
+        }
+    }
+    run_until_shared(launch_mix, 8);
+}
+
 static unsigned char *inputs, *outputs, *scratch;
 
 static void serve(size_t client)

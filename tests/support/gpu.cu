@@ -54,8 +54,12 @@ static __device__ uint64_t device_ns()
     return ns;
 }
 
+/* It may be launched as a dependent one. */
 __global__ void append_kernel(journal *log, uint64_t value)
 {
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+#endif
     if (is_first_thread())
         journal_append(log, value);
 }

@@ -56,6 +56,12 @@ cuexec_launch_options shape_of(unsigned blocks, unsigned threads)
     return shape;
 }
 
+const void *ignored_attribute(void)
+{
+    static const uint64_t zeros[16];
+    return zeros;
+}
+
 cuexec_launch_options shape_that_a_gpu_refuses(void)
 {
     cuexec_launch_options shape = CUEXEC_LAUNCH_OPTIONS_INIT;

@@ -29,6 +29,9 @@ bool have_clusters(void);
 /* A one-dimensional shape. */
 cuexec_launch_options shape_of(unsigned blocks, unsigned threads);
 
+/* One launch attribute, which CUDA ignores. */
+const void *ignored_attribute(void);
+
 /* A shape for K_STAMP that the library accepts and a GPU's driver refuses. */
 cuexec_launch_options shape_that_a_gpu_refuses(void);
 #define GPU_REFUSAL_CODE 1 /* cudaErrorInvalidValue */

@@ -86,11 +86,16 @@ void scene_launches(void)
     cuexec_kernel *found;
     if (ok(cuexec_kernel_lookup(batch.stream, &options, &found)))
         ok(cuexec_stream_launch_with(batch.stream, found, NULL, args));
+    cuexec_launch_options special = CUEXEC_LAUNCH_OPTIONS_INIT;
+    special.flags = CUEXEC_LAUNCH_DEPENDENT;
+    special.attributes = ignored_attribute();
+    special.attribute_count = 1;
+    ok(cuexec_stream_launch_with(batch.stream, batch.kernel, &special, args));
     ok(CUEXEC_LAUNCH(batch.stream, batch.kernel, 1, 1, 0, &single, (size_t)0));
     cuexec_future *sync = cuexec_stream_sync(batch.stream);
     assert_ok(cuexec_stream_destroy(batch.stream));
     if (awaited(sync))
-        assert_int_equal(single, 1);
+        assert_int_equal(single, 2);
     assert_ok(cuexec_kernel_unregister(batch.kernel));
 }
 
