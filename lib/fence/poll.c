@@ -62,10 +62,8 @@ static bool have_device_write(struct timeline *timeline)
     polled->written =
         (!shared || DEVICE(runtime, stream_check, timeline->native, false) == CUEXEC_OK) &&
         DEVICE(runtime, fence, timeline->native, timeline->word, value, NULL) == CUEXEC_OK;
-    if (polled->written && shared) {
-        timeline->fenced = timeline->position = value;
-        timeline->all->in_flight++;
-    }
+    if (polled->written && shared)
+        timeline_count_late_write(timeline);
     return polled->written;
 }
 

@@ -150,6 +150,13 @@ static inline bool timeline_has_passed_fences(const struct timeline *timeline)
     return atomic_load(timeline->word.host) >= timeline->fenced;
 }
 
+/* A write of the next position has been put behind a polled event. */
+static inline void timeline_count_late_write(struct timeline *timeline)
+{
+    timeline->fenced = ++timeline->position;
+    timeline->all->in_flight++;
+}
+
 /* Makes sure that the last fence covers that work. */
 cuexec_status cx_timeline_fence(struct timeline *, enum coverage);
 /* The same, for work that cannot be refused. Returns false if somebody else's capture is in the
