@@ -18,9 +18,10 @@ enum cuexec_stream_flag {
      * several times faster. A request is up to 8 launches, small copies and fills before a sync.
      *
      * This is the program's word that the work is short, and waits for no other stream and not for
-     * the host. A slow request delays all that share its graph, and one that waits for them never
-     * ends. Its small uploads beside a launch need a free SM, so no running kernel may wait for
-     * them. Each stream keeps its order and its errors. A shared handle's work is never coalesced.
+     * the host. A slow request delays all that share its graph or its hardware queue, and one that
+     * waits for them never ends. Its small uploads beside a launch need a free SM, so no running
+     * kernel may wait for them. Each stream keeps its order and its errors. A shared handle's work
+     * is never coalesced.
      */
     CUEXEC_STREAM_COALESCE = 1 << 1,
 };
@@ -69,12 +70,19 @@ CUEXEC_API cuexec_status cuexec_stream_destroy(cuexec_stream *stream);
  * A plain closure may enqueue on it: the stream's earlier work has reached the driver by then,
  * unless the library holds it, and a later sync covers what the closure enqueued. Any other thread
  * first awaits cuexec_stream_flush(). The host device's handle is never NULL.
+ *
+ * To keep that order, a plain closure first has the stream's whole backlog issued. If the stream is
+ * stuck and that is more than the driver takes, the owner thread waits, and logs a warning.
  */
 CUEXEC_API cuexec_status cuexec_stream_native(cuexec_stream *stream, void **out);
 
 /** A stream closure: a #cuexec_fn that enqueues on `native_stream`, which is in order for it.
  *
  * The handle is lent for this call only. A capture that it begins must end before it returns.
+ *
+ * The library cannot see what it enqueues, and allows for 8 operations. Behind a stuck kernel,
+ * larger closures can fill the driver's queue, and the owner thread then waits inside one of them.
+ * The watchdog names that closure: see cuexec_runtime_options::watchdog_ns.
  */
 typedef cuexec_status (*cuexec_stream_fn)(void *native_stream, void *arg);
 
@@ -120,7 +128,8 @@ cuexec_stream_call_capturable_copy(cuexec_stream *stream, cuexec_stream_fn fn, c
  *
  * Its work must not depend on a handle's state that changes, such as a pointer mode or a workspace,
  * or on a scalar that it reads from host memory outside the context.
- * #CUEXEC_RUNTIME_CHECK_CAPTURES finds that by capturing again and comparing.
+ * #CUEXEC_RUNTIME_CHECK_CAPTURES finds that by capturing again and comparing. It cannot compare a
+ * closure that allocates, as cuBLAS does without a workspace, and logs a warning then.
  *
  * `fn` is called each time where nothing can be cached: with fusion off, on a stream whose handle
  * is shared or has attributes, if it copies pageable memory, and for most new contexts once the
