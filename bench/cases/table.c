@@ -117,12 +117,13 @@ static void add_bursts(row_list *list, unsigned clients, const char *cpus)
 void rows_add_scaling(row_list *list)
 {
     static const unsigned clients[] = {1, 2, 4, 16, 64, 256};
+    static const unsigned confined_clients[] = {1, 8, 64, 256};
     static const char *const confinements[] = {"@4cpus", "@2cpus"};
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         add_bursts(list, clients[i], "");
     for (size_t i = 0; i < COUNT_OF(confinements); i++)
-        for (unsigned count = 1; count <= 64; count *= 8)
-            add_bursts(list, count, confinements[i]);
+        for (size_t j = 0; j < COUNT_OF(confined_clients); j++)
+            add_bursts(list, confined_clients[j], confinements[i]);
 }
 
 /* Reads `prefix` and a number from 1 to `max`, and moves `text` past them. */
