@@ -16,7 +16,7 @@ provokes_errors = {'CUEXEC_TEST_API_ERRORS': 'no'}
 programs = {
   'base/helpers': {'suites': ['host'], 'steps': true, 'wrap': ['nanosleep']},
   'base/messages': {'suites': both},
-  'base/spinning': {'suites': ['host']},
+  'base/spinning': {'suites': ['host'], 'wrap': ['cx_cpus']},
   'device/broken_drivers': {
     'suites': ['host'],
     'cudart': true,

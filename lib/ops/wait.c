@@ -12,6 +12,10 @@ struct wait {
         waiter; /* its stream is NULL until it first joins the recording's list */
     unsigned flags;
     bool spares_budget; /* it waits on the host, and could wait on the device */
+    /* Such a wait's wake-up comes as this, so that it can be called off while it is on its way. */
+    struct work wake_work;
+    bool called_off; /* that has happened, and it has not arrived yet */
+    bool complete;   /* meanwhile the wait has left the backlog */
 };
 
 static struct wait *wait_of(struct op *op)
@@ -96,22 +100,49 @@ static cuexec_stream *recording_stream(struct op *op)
     return cx_recording_of(wait_of(op)->listener.future)->sync.stream;
 }
 
+/* Forcing must get past a wait that only spares the budget, also if its future is ready by now. */
 static bool interrupt_wait(cuexec_stream *stream, struct op *op)
 {
     struct wait *wait = wait_of(op);
-    return (wait->spares_budget || is_given_up(stream, wait)) &&
-           cx_future_unlisten(&wait->listener);
+    if (!wait->spares_budget)
+        return is_given_up(stream, wait) && cx_future_unlisten(&wait->listener);
+    wait->called_off = !cx_future_unlisten(&wait->listener);
+    if (wait->called_off)
+        cx_stream_retain(stream)->runtime->unfinished++;
+    return true;
 }
 
 static void complete_wait(cuexec_stream *stream, struct op *op)
 {
     (void)stream;
-    wait_free(wait_of(op));
+    struct wait *wait = wait_of(op);
+    wait->complete = true;
+    if (!wait->called_off)
+        wait_free(wait);
+}
+
+static void run_wake(struct work *work, cuexec_runtime *runtime)
+{
+    struct wait *wait = CONTAINER_OF(work, struct wait, wake_work);
+    cuexec_stream *stream = wait->op.stream;
+    if (!wait->called_off) {
+        cx_stream_wake(stream);
+        return;
+    }
+    wait->called_off = false;
+    if (wait->complete)
+        wait_free(wait);
+    runtime->unfinished--;
+    cx_stream_release(stream);
 }
 
 static void future_ready(struct listener *listener)
 {
-    cx_stream_wake(CONTAINER_OF(listener, struct wait, listener)->op.stream);
+    struct wait *wait = CONTAINER_OF(listener, struct wait, listener);
+    if (wait->spares_budget)
+        runtime_post(wait->op.stream->runtime, &wait->wake_work, run_wake, FOLLOW_UP);
+    else
+        cx_stream_wake(wait->op.stream);
 }
 
 #define WAIT_KIND                                                                  \

@@ -105,7 +105,7 @@ struct cuexec_runtime {
     _Alignas(APART) struct scheduler *scheduler; /* NULL until there is a stream */
     const struct scheduler_ops *scheduler_ops;
     struct heap timers;
-    size_t unfinished; /* streams and frees that the loop must outlive */
+    size_t unfinished; /* streams, frees and wake-ups that the loop must outlive */
     bool closing;
     uint64_t awake_until;
     uint64_t spin_until; /* since the last work that was posted; 0 once that spin has failed */

@@ -37,6 +37,8 @@ static struct list *list_for(const cuexec_stream *stream, enum stream_state stat
     struct turns *turns = &stream->scheduler->turns;
     if (state == STREAM_THROTTLED || state == STREAM_BLOCKED)
         return stream->timeline.shared ? &turns->waiting : NULL;
+    if (state == STREAM_STALLED)
+        return &turns->stalled;
     return state == STREAM_READY ? &turns->ready.levels[stream->timeline.urgency] : NULL;
 }
 
@@ -400,36 +402,48 @@ void cx_stream_force(cuexec_stream *root)
     turns->forcing = false;
 }
 
+static void make_ready(struct list *streams)
+{
+    while (streams->first)
+        set_state(listed(streams->first), STREAM_READY);
+}
+
 /* The streams still take turns, so that slow closures hold no other up for long. */
-static void issue_ready(struct scheduler *scheduler, enum flush flush)
+static void issue_ready(struct scheduler *scheduler)
 {
     struct turns *turns = &scheduler->turns;
+    cx_runtime_is_usable(scheduler->module.runtime);
     while (first_ready(turns)) {
         advance(first_ready(turns), QUANTUM);
         /* No timer polls the fences meanwhile. */
-        if (turns->overtime && flush == FLUSH_FOR_CLOSURE)
+        if (turns->overtime)
             cx_poll_hand_over_all(&scheduler->timelines);
     }
+}
+
+/* A handle can become shared at any time. Its stream is then missing from `waiting`, and the handle
+ * may lack a group's work. */
+static bool can_issue_more(struct scheduler *scheduler)
+{
+    for (cuexec_stream *stream; (stream = cx_sharing_take(scheduler));) {
+        cx_timeline_handle(&stream->timeline);
+        cx_stream_interrupt(stream);
+    }
+    return first_ready(&scheduler->turns) || scheduler->turns.must_force;
 }
 
 static void flush_for_closure(struct scheduler *scheduler)
 {
     struct turns *turns = &scheduler->turns;
-    /* Such a stream is missing from `waiting`, and its handle may lack a group's work. */
-    for (cuexec_stream *stream; (stream = cx_sharing_take(scheduler));) {
-        cx_timeline_handle(&stream->timeline);
-        cx_stream_interrupt(stream);
-    }
-    if (!first_ready(turns) && !turns->must_force)
+    make_ready(&turns->stalled);
+    if (!can_issue_more(scheduler))
         return;
-    cx_runtime_is_usable(scheduler->module.runtime);
-    issue_ready(scheduler, FLUSH_FOR_CLOSURE);
-    while (first_ready(turns) || turns->must_force) {
+    issue_ready(scheduler);
+    while (can_issue_more(scheduler)) {
         cuexec_stream *stream = first_ready(turns);
         if (!stream) {
             turns->must_force = false;
-            while (turns->waiting.first)
-                set_state(listed(turns->waiting.first), STREAM_READY);
+            make_ready(&turns->waiting);
         } else if (stream->timeline.shared) {
             cx_stream_force(stream);
         } else {
@@ -440,14 +454,13 @@ static void flush_for_closure(struct scheduler *scheduler)
 
 void cx_scheduler_flush(struct scheduler *scheduler, enum flush flush)
 {
-    if (flush == FLUSH_FOR_CLOSURE) {
-        flush_for_closure(scheduler);
-        cx_poll_hand_over_all(&scheduler->timelines);
-        cx_instances_drop_batches(&scheduler->cache);
+    if (flush == FLUSH_WITHIN_BUDGET) {
+        issue_ready(scheduler);
         return;
     }
-    cx_runtime_is_usable(scheduler->module.runtime);
-    issue_ready(scheduler, flush);
+    flush_for_closure(scheduler);
+    cx_poll_hand_over_all(&scheduler->timelines);
+    cx_instances_drop_batches(&scheduler->cache);
 }
 
 void cx_stream_capture(cuexec_stream *stream, struct fifo *ops, uint64_t stamp,

@@ -13,7 +13,8 @@
 struct turns {
     struct run_list ready;
     struct list waiting; /* throttled and blocked streams whose handle is shared */
-    bool must_force;     /* forcing those may get further than last time */
+    struct list stalled; /* streams that a plain closure has try again first */
+    bool must_force;     /* forcing the waiting ones may get further than last time */
     bool warned;         /* the log has been told that forcing may block the owner */
 
     cuexec_stream *running;

@@ -1,5 +1,4 @@
 /* Which waiters spin: by the way to wait that was chosen, and in a crowd. */
-#include "base/cpus.h"
 #include "base/spin.h"
 #include "future/future.h"
 #include "support/support.h"
@@ -10,7 +9,16 @@ enum {
     /* More than a waiter makes when it only looks for a moment. */
     MANY_LOOKS = 40,
     WAITS = 30,
+    CPUS = 8,
+    SPARE = CPUS - 2, /* beside an owner and a watcher */
 };
+
+unsigned __wrap_cx_cpus(void);
+
+unsigned __wrap_cx_cpus(void)
+{
+    return CPUS;
+}
 
 static bool has_looked_often(void *looks)
 {
@@ -43,33 +51,30 @@ static bool spins_after_others_woke(unsigned wake_ups, bool urgent)
     return spins(urgent);
 }
 
-/* Returns how many waiters there are CPUs for, and has more than that sleep. */
-static unsigned gather_crowd(void)
+static void gather_crowd(void)
 {
-    if (cx_cpus() < 2)
-        skip();
-    count_sleepers(cx_cpus(), true);
-    return cx_cpus() > 3 ? cx_cpus() - 2 : 1;
+    count_sleepers(CPUS, true);
 }
 
 TEST(in_a_busy_crowd_only_an_urgent_waiter_spins, OWN_PROCESS | NO_RUNTIME)
 {
-    unsigned spare = gather_crowd();
+    gather_crowd();
     for (int i = 0; i < WAITS; i++) {
-        assert_false(spins_after_others_woke(spare, false));
+        assert_false(spins_after_others_woke(SPARE, false));
         /* The crowd may miss a wait without having gone dormant. */
         assert_false(spins(false));
     }
-    assert_eventually(spins_after_others_woke(spare, true));
+    assert_eventually(spins_after_others_woke(SPARE, true));
 }
 
 TEST(a_waiter_spins_again_when_few_others_wake_or_the_crowd_is_gone, OWN_PROCESS | NO_RUNTIME)
 {
-    unsigned spare = gather_crowd();
-    assert_false(spins_after_others_woke(spare, false));
-    assert_eventually((sleep_and_wake(&spare), spins_after_others_woke(spare - 1, false)));
-    count_sleepers(cx_cpus(), false);
-    assert_eventually(spins_after_others_woke(spare, false));
+    gather_crowd();
+    assert_false(spins_after_others_woke(SPARE, false));
+    assert_eventually(
+        (sleep_and_wake(&(unsigned){CPUS}), spins_after_others_woke(SPARE - 1, false)));
+    count_sleepers(CPUS, false);
+    assert_eventually(spins_after_others_woke(SPARE, false));
 }
 
 static bool is_urgent(cuexec_future *future)

@@ -69,12 +69,6 @@ TEST(a_closure_runs_while_a_gated_stream_holds_thousands_of_stream_closures_and_
     assert_journal_counts_to(journal, 3000);
 }
 
-static cuexec_status on_stream_pass(void *native, void *gate)
-{
-    (void)native;
-    return gate_pass(gate);
-}
-
 TEST(a_backlog_drains_with_nobody_waiting_for_it)
 {
     fixture_start_unfused();

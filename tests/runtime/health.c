@@ -44,12 +44,6 @@ TEST(the_watchdog_names_each_stuck_closure_once_and_the_figures_show_it_while_it
     }
 }
 
-static cuexec_status on_stream_pass(void *native, void *gate)
-{
-    (void)native;
-    return gate_pass(gate);
-}
-
 TEST(the_watchdog_names_a_stuck_stream_closure)
 {
     start_watched(WATCHDOG);

@@ -264,3 +264,93 @@ TEST(destroying_the_runtime_waits_for_what_a_closure_put_on_a_handle)
     assert_ok(thread_join(stopper));
     assert_journal(journal, 1);
 }
+
+/* Holds the owner in a turn of another stream. */
+static struct gate *gate_a_turn(cuexec_stream *other)
+{
+    struct gate *gate = gate_new();
+    cuexec_future_detach(cuexec_stream_call(other, on_stream_pass, gate));
+    return gate;
+}
+
+TEST(a_plain_closure_follows_a_backlog_whose_handle_is_taken_while_it_waits_to_start,
+     UNINSTRUMENTED)
+{
+    enum {
+        THROTTLED = 300
+    };
+    fixture_start_unfused();
+    cuexec_stream *other = stream_named("other");
+    static struct foreign work;
+    work = (struct foreign){NULL, journal_new(THROTTLED + 1), THROTTLED};
+    struct gate *device = gate_stream(fx.stream);
+    assert_ok(append_range(fx.stream, work.journal, 0, THROTTLED));
+    struct gate *owner = gate_owner(), *turn = gate_a_turn(other);
+    cuexec_future *closure = cuexec_future_new(fx.runtime, append_natively, &work);
+    gate_open(owner);
+    gate_await_arrival(turn);
+    work.native = native_of(fx.stream);
+    gate_open(turn);
+    assert_ok(cuexec_future_await(closure));
+    gate_open(device);
+    assert_ok(await_sync(fx.stream));
+    assert_journal_counts_to(work.journal, THROTTLED + 1);
+}
+
+static cuexec_status end_capture_elsewhere(void *arg)
+{
+    (void)arg;
+    spy_fail(SPY_stream_check, 0, 0);
+    return CUEXEC_OK;
+}
+
+TEST(and_one_that_somebody_elses_capture_has_stalled_until_just_now)
+{
+    spy_install();
+    void *native = native_of(fx.stream);
+    struct journal *journal = journal_new(2);
+    cuexec_event *event = event_with(0);
+    assert_ok(await_call(do_nothing, NULL));
+    spy_fail(SPY_stream_check, 0, FOR_GOOD);
+    assert_ok(cuexec_stream_record(fx.stream, event));
+    assert_ok(append(fx.stream, journal, 0));
+    struct gate *owner = gate_owner();
+    cuexec_future_detach(cuexec_future_new(fx.runtime, end_capture_elsewhere, NULL));
+    cuexec_future *closure = submit_natively(native, journal, 1);
+    gate_open(owner);
+    assert_ok(cuexec_future_await(closure));
+    assert_ok(await_sync(fx.stream));
+    assert_journal_counts_to(journal, 2);
+}
+
+/* The driver's queues are nearly full, so `middle` waits for the event on the host. Its wake-up
+ * comes to stand behind the closure. */
+TEST(and_one_that_waits_for_a_stream_whose_event_has_only_just_come, ONLY_HOST)
+{
+    fixture_start_unfused();
+    cuexec_stream *flood = stream_named("flood"), *first = stream_named("first"),
+                  *middle = stream_named("middle"), *other = stream_named("other");
+    struct journal *journal = journal_new(2);
+    void *native = native_of(fx.stream);
+    native_of(flood);
+    struct gate *stuck = gate_stream(flood), *cause = gate_stream(first);
+    cuexec_event *event = event_behind(first);
+    for (int i = 0; i < 890; i++)
+        assert_ok(launch_empty(flood));
+
+    struct gate *owner = gate_owner();
+    assert_ok(cuexec_stream_wait_event(middle, event, 0));
+    assert_ok(cuexec_stream_wait_stream(fx.stream, middle, 0));
+    assert_ok(append(fx.stream, journal, 0));
+    struct gate *turn = gate_a_turn(other);
+    cuexec_future *closure = submit_natively(native, journal, 1);
+    gate_open(owner);
+    gate_await_arrival(turn);
+    gate_open(cause);
+    assert_ok(await_event(event));
+    gate_open(turn);
+    assert_ok(cuexec_future_await(closure));
+    gate_open(stuck);
+    assert_ok(await_sync(fx.stream));
+    assert_journal_counts_to(journal, 2);
+}

@@ -106,27 +106,27 @@ TEST(also_when_something_behind_them_needs_all_earlier_work_issued)
     }
 }
 
-static cuexec_status pass_on_stream(void *native, void *gate)
-{
-    (void)native;
-    return gate_pass(gate);
-}
-
-TEST(a_polled_sync_does_not_wait_for_all_slow_closures_before_a_plain_one, UNINSTRUMENTED)
+static void assert_polled_sync_passes(cuexec_future *(*submit_behind)(void))
 {
     order = journal_new(SLOW_CLOSURES + 1);
     cuexec_stream *other = stream_named("other");
     struct gate *last = gate_new(), *gate = gate_owner();
     submit(fx.stream, note_slowly, 0, SLOW_CLOSURES);
-    cuexec_future_detach(cuexec_stream_call(fx.stream, pass_on_stream, last));
+    cuexec_future_detach(cuexec_stream_call(fx.stream, on_stream_pass, last));
     submit(other, note, 1, 1);
-    cuexec_future *sync = cuexec_stream_sync(other), *behind = call_plainly();
+    cuexec_future *sync = cuexec_stream_sync(other), *behind = submit_behind();
     gate_open(gate);
     cuexec_status status = cuexec_future_wait_for(sync, 5 * SECOND);
     gate_open(last);
     assert_ok(cuexec_future_await(sync));
     assert_ok(cuexec_future_await(behind));
     assert_ok(status);
+}
+
+TEST(a_polled_sync_does_not_wait_for_all_of_them_either, UNINSTRUMENTED)
+{
+    assert_polled_sync_passes(call_plainly);
+    assert_polled_sync_passes(query_memory);
 }
 
 struct latecomer {

@@ -1,5 +1,6 @@
 #include "closures.h"
 
+#include "gate.h"
 #include "memory.h"
 
 #include <pthread.h>
@@ -32,6 +33,12 @@ cuexec_status on_stream_fail(void *native, void *arg)
 {
     (void)native;
     return do_fail(arg);
+}
+
+cuexec_status on_stream_pass(void *native, void *gate)
+{
+    (void)native;
+    return gate_pass(gate);
 }
 
 cuexec_status on_stream_count(void *native, void *counter)

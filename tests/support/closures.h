@@ -18,6 +18,7 @@ cuexec_status do_note_thread(void *thread);
 /* The same, as stream closures. */
 cuexec_status on_stream_fail(void *native, void *arg);
 cuexec_status on_stream_count(void *native, void *counter);
+cuexec_status on_stream_pass(void *native, void *gate);
 
 /* The library's calls, as closures. */
 cuexec_status do_poll(void *future);
