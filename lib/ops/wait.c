@@ -13,7 +13,7 @@ struct wait {
     unsigned flags;
     bool spares_budget; /* it waits on the host, and could wait on the device */
     /* Such a wait's wake-up comes as this, so that it can be called off while it is on its way. */
-    struct work wake_work;
+    struct async wake;
     bool called_off; /* that has happened, and it has not arrived yet */
     bool complete;   /* meanwhile the wait has left the backlog */
 };
@@ -121,9 +121,9 @@ static void complete_wait(cuexec_stream *stream, struct op *op)
         wait_free(wait);
 }
 
-static void run_wake(struct work *work, cuexec_runtime *runtime)
+static void run_wake(struct async *wake, cuexec_runtime *runtime)
 {
-    struct wait *wait = CONTAINER_OF(work, struct wait, wake_work);
+    struct wait *wait = CONTAINER_OF(wake, struct wait, wake);
     cuexec_stream *stream = wait->op.stream;
     if (!wait->called_off) {
         cx_stream_wake(stream);
@@ -140,7 +140,7 @@ static void future_ready(struct listener *listener)
 {
     struct wait *wait = CONTAINER_OF(listener, struct wait, listener);
     if (wait->spares_budget)
-        runtime_post(wait->op.stream->runtime, &wait->wake_work, run_wake, FOLLOW_UP);
+        cx_runtime_post_async(wait->op.stream->runtime, &wait->wake, run_wake);
     else
         cx_stream_wake(wait->op.stream);
 }

@@ -444,6 +444,7 @@ static void flush_for_closure(struct scheduler *scheduler)
         if (!stream) {
             turns->must_force = false;
             make_ready(&turns->waiting);
+            make_ready(&turns->stalled);
         } else if (stream->timeline.shared) {
             cx_stream_force(stream);
         } else {

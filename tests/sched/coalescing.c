@@ -203,11 +203,6 @@ TEST(launches_events_and_handles_follow_a_shared_graph_and_a_slow_one_is_not_rep
         assert_in_range(run_round(stand_at_gate), 0, 1);
 }
 
-static void hold_watcher(void *gate)
-{
-    gate_pass(gate);
-}
-
 TEST(a_late_watcher_does_not_make_a_graph_count_as_slow, UNINSTRUMENTED)
 {
     open_clients(CUEXEC_STREAM_COALESCE);
@@ -219,7 +214,7 @@ TEST(a_late_watcher_does_not_make_a_graph_count_as_slow, UNINSTRUMENTED)
         struct gate *device = gate_stream(fx.stream), *watcher = gate_new();
         cuexec_future *cause = cuexec_stream_sync(fx.stream);
         cuexec_waker *waker;
-        assert_ok(cuexec_waker_new(cause, hold_watcher, watcher, &waker));
+        assert_ok(cuexec_waker_new(cause, wake_pass, watcher, &waker));
         assert_ok(await_flush(fx.stream));
         gate_open(device);
         gate_await_arrival(watcher);

@@ -323,20 +323,50 @@ TEST(and_one_that_somebody_elses_capture_has_stalled_until_just_now)
     assert_journal_counts_to(journal, 2);
 }
 
-/* The driver's queues are nearly full, so `middle` waits for the event on the host. Its wake-up
- * comes to stand behind the closure. */
-TEST(and_one_that_waits_for_a_stream_whose_event_has_only_just_come, ONLY_HOST)
+TEST(also_if_that_capture_ends_while_the_closure_waits_to_start)
 {
-    fixture_start_unfused();
-    cuexec_stream *flood = stream_named("flood"), *first = stream_named("first"),
-                  *middle = stream_named("middle"), *other = stream_named("other");
-    struct journal *journal = journal_new(2);
+    spy_install();
     void *native = native_of(fx.stream);
+    cuexec_stream *other = stream_named("other");
+    struct journal *journal = journal_new(2);
+    cuexec_event *event = event_with(0);
+    struct gate *owner = gate_owner();
+    spy_fail(SPY_stream_check, 0, FOR_GOOD);
+    assert_ok(cuexec_stream_record(fx.stream, event));
+    assert_ok(append(fx.stream, journal, 0));
+    struct gate *turn = gate_a_turn(other);
+    cuexec_future *closure = submit_natively(native, journal, 1);
+    gate_open(owner);
+    gate_await_arrival(turn);
+    spy_fail(SPY_stream_check, 0, 0);
+    gate_open(turn);
+    assert_ok(cuexec_future_await(closure));
+    assert_ok(await_sync(fx.stream));
+    assert_journal_counts_to(journal, 2);
+}
+
+/* Nearly fills the driver's queues behind a gate, so that a wait for an event waits on the host. */
+static struct gate *spend_budget(void)
+{
+    cuexec_stream *flood = stream_named("flood");
     native_of(flood);
-    struct gate *stuck = gate_stream(flood), *cause = gate_stream(first);
-    cuexec_event *event = event_behind(first);
+    struct gate *stuck = gate_stream(flood);
     for (int i = 0; i < 890; i++)
         assert_ok(launch_empty(flood));
+    assert_ok(await_call(do_nothing, NULL));
+    return stuck;
+}
+
+TEST(it_follows_a_backlog_that_waits_for_a_stream_whose_wake_up_stands_behind_it, ONLY_HOST)
+{
+    fixture_start_unfused();
+    cuexec_stream *first = stream_named("first"), *middle = stream_named("middle"),
+                  *other = stream_named("other");
+    struct journal *journal = journal_new(2);
+    void *native = native_of(fx.stream);
+    struct gate *cause = gate_stream(first);
+    cuexec_event *event = event_behind(first);
+    struct gate *stuck = spend_budget();
 
     struct gate *owner = gate_owner();
     assert_ok(cuexec_stream_wait_event(middle, event, 0));
@@ -353,4 +383,42 @@ TEST(and_one_that_waits_for_a_stream_whose_event_has_only_just_come, ONLY_HOST)
     gate_open(stuck);
     assert_ok(await_sync(fx.stream));
     assert_journal_counts_to(journal, 2);
+}
+
+static cuexec_status submit_slow_closure(void *gate)
+{
+    cuexec_future_detach(cuexec_future_new(fx.runtime, gate_pass, gate));
+    return CUEXEC_OK;
+}
+
+TEST(such_a_wake_up_does_not_keep_urgent_work_behind_a_plain_closure, ONLY_HOST)
+{
+    fixture_start_unfused();
+    cuexec_stream_options options = CUEXEC_STREAM_OPTIONS_INIT;
+    options.priority = -1;
+    cuexec_stream *urgent = stream_with(options);
+    struct gate *cause = gate_stream(fx.stream);
+    cuexec_event *event = event_behind(fx.stream);
+    struct gate *stuck = spend_budget();
+    assert_ok(cuexec_stream_wait_event(urgent, event, 0));
+
+    struct gate *owner = gate_owner(), *slow = gate_new();
+    assert_ok(thread_join(thread_start(submit_slow_closure, slow)));
+    cuexec_future *call = cuexec_stream_call(urgent, on_stream_count, counter_new());
+    /* Wakers are called after the listeners that came before them. */
+    cuexec_future *reached = cuexec_event_sync(event);
+    cuexec_waker *waker;
+    struct gate *woken = gate_new();
+    assert_ok(cuexec_waker_new(reached, wake_pass, woken, &waker));
+    gate_open(cause);
+    gate_await_arrival(woken);
+    gate_open(woken);
+    assert_ok(cuexec_waker_destroy(waker));
+    assert_ok(cuexec_future_await(reached));
+    gate_open(owner);
+    cuexec_status status = cuexec_future_wait_for(call, 5 * SECOND);
+    gate_open(slow);
+    gate_open(stuck);
+    assert_ok(cuexec_future_await(call));
+    assert_ok(status);
 }

@@ -427,11 +427,6 @@ TEST(an_urgent_stream_has_room_in_the_drivers_queues_when_a_flood_has_taken_the_
     gate_open(gate);
 }
 
-static void hold_watcher(void *gate)
-{
-    gate_pass(gate);
-}
-
 static atomic_int wake_ups;
 
 static void note_wake_up(void *number)
@@ -459,7 +454,7 @@ TEST(the_watcher_turns_to_an_urgent_stream_first, ONLY_HOST)
     cuexec_waker *wakers[COUNT(streams)];
     struct gate *first = gate_new(), *both = gate_new(), *watcher = gate_new();
     order = journal_new(2);
-    syncs[2] = sync_behind(first, streams[2], hold_watcher, watcher, &wakers[2]);
+    syncs[2] = sync_behind(first, streams[2], wake_pass, watcher, &wakers[2]);
     gate_open(first);
     gate_await_arrival(watcher);
     for (size_t i = 0; i < 2; i++)

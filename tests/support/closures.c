@@ -41,6 +41,11 @@ cuexec_status on_stream_pass(void *native, void *gate)
     return gate_pass(gate);
 }
 
+void wake_pass(void *gate)
+{
+    gate_pass(gate);
+}
+
 cuexec_status on_stream_count(void *native, void *counter)
 {
     (void)native;

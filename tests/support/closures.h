@@ -20,6 +20,9 @@ cuexec_status on_stream_fail(void *native, void *arg);
 cuexec_status on_stream_count(void *native, void *counter);
 cuexec_status on_stream_pass(void *native, void *gate);
 
+/* For a waker. It holds the thread that calls it, which is usually the watcher. */
+void wake_pass(void *gate);
+
 /* The library's calls, as closures. */
 cuexec_status do_poll(void *future);
 cuexec_status do_wait(void *future);
