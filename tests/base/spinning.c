@@ -87,9 +87,7 @@ static bool is_urgent(cuexec_future *future)
 TEST(the_futures_of_an_urgent_stream_or_pool_are_urgent)
 {
     for (int urgent = 0; urgent < 2; urgent++) {
-        cuexec_stream_options options = CUEXEC_STREAM_OPTIONS_INIT;
-        options.priority = -urgent;
-        cuexec_stream *stream = stream_with(options);
+        cuexec_stream *stream = stream_at(-urgent);
         cuexec_event *event = event_with(0);
         assert_ok(cuexec_stream_record(stream, event));
         cuexec_future *sync = cuexec_stream_sync(stream);

@@ -102,9 +102,7 @@ static cuexec_status await_capturable(cuexec_stream_fn fn, void *arg)
 
 TEST(when_captures_are_checked_a_lone_closure_that_breaks_a_rule_shows_it_every_time)
 {
-    cuexec_runtime_options options = fixture_options();
-    options.flags = CUEXEC_RUNTIME_CHECK_CAPTURES;
-    fixture_start(options);
+    fixture_start_checking();
     static struct upload upload;
     upload.dst = cuexec_buffer_data(device_buffer(fx.stream, sizeof(int)));
     void *memory;
@@ -161,9 +159,7 @@ static cuexec_status depend_on_hidden_factor(void *native, void *arg)
 
 TEST(they_find_a_cached_closure_whose_pitch_or_cluster_is_not_in_its_context)
 {
-    cuexec_runtime_options options = fixture_options();
-    options.flags = CUEXEC_RUNTIME_CHECK_CAPTURES;
-    fixture_start(options);
+    fixture_start_checking();
     struct disguised work = {cuexec_buffer_data(device_buffer(fx.stream, KIB)),
                              gpu_only_handle(G_CLUSTER_SIZE), FILL_PITCH};
     for (; work.disguise < (have_clusters() ? DISGUISES : CLUSTER_WIDTH); work.disguise++) {

@@ -74,11 +74,6 @@ TEST(a_wake_function_finds_its_future_ready_and_may_destroy_its_own_waker, NO_RU
     }
 }
 
-static void wake_slowly(void *gate)
-{
-    gate_pass(gate);
-}
-
 static cuexec_status destroy_waker(cuexec_status before, void *waker)
 {
     (void)before;
@@ -89,7 +84,7 @@ TEST(destroying_a_waker_waits_for_its_function_on_another_thread, NO_RUNTIME)
 {
     struct promise promise = promise_new();
     struct gate *gate = gate_new();
-    cuexec_waker *waker = waker_on(promise.future, wake_slowly, gate);
+    cuexec_waker *waker = waker_on(promise.future, wake_pass, gate);
     struct thread *completer = thread_start(do_complete, promise.handle);
     gate_await_arrival(gate);
     cuexec_future *destruction = cuexec_future_then(promise.future, destroy_waker, waker);

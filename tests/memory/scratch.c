@@ -99,9 +99,7 @@ TEST(a_cached_closure_has_its_scratch_at_each_launch)
 
 TEST(the_checking_mode_lets_a_cached_closure_have_new_scratch)
 {
-    cuexec_runtime_options options = fixture_options();
-    options.flags |= CUEXEC_RUNTIME_CHECK_CAPTURES;
-    fixture_start(options);
+    fixture_start_checking();
     repeat_cached();
     assert_int_equal(logged(CUEXEC_LOG_WARNING, "cannot be compared"), 1);
 }

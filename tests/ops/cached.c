@@ -51,13 +51,6 @@ static cuexec_status append_or_count(void *native, void *arg)
                   : cuexec_host_enqueue(native, do_count, &counters[hidden]);
 }
 
-static void start_checking(void)
-{
-    cuexec_runtime_options options = fixture_options();
-    options.flags |= CUEXEC_RUNTIME_CHECK_CAPTURES;
-    fixture_start(options);
-}
-
 TEST(it_runs_once_for_each_context_and_then_shares_a_graph_with_the_kernels_around_it)
 {
     struct journal *journal = begin(4);
@@ -189,7 +182,7 @@ TEST(it_runs_each_time_without_fusion_and_on_a_shared_handle)
 
 TEST(the_checking_mode_passes_a_pure_one_and_names_one_that_depends_on_more_than_its_context)
 {
-    start_checking();
+    fixture_start_checking();
     const struct journal_entry entry = {begin(3), 1};
     const char *before = cuexec_label("scaler");
     for (int round = 0; round < 3; round++) {

@@ -385,25 +385,17 @@ TEST(it_follows_a_backlog_that_waits_for_a_stream_whose_wake_up_stands_behind_it
     assert_journal_counts_to(journal, 2);
 }
 
-static cuexec_status submit_slow_closure(void *gate)
-{
-    cuexec_future_detach(cuexec_future_new(fx.runtime, gate_pass, gate));
-    return CUEXEC_OK;
-}
-
 TEST(such_a_wake_up_does_not_keep_urgent_work_behind_a_plain_closure, ONLY_HOST)
 {
     fixture_start_unfused();
-    cuexec_stream_options options = CUEXEC_STREAM_OPTIONS_INIT;
-    options.priority = -1;
-    cuexec_stream *urgent = stream_with(options);
+    cuexec_stream *urgent = stream_at(-1);
     struct gate *cause = gate_stream(fx.stream);
     cuexec_event *event = event_behind(fx.stream);
     struct gate *stuck = spend_budget();
     assert_ok(cuexec_stream_wait_event(urgent, event, 0));
 
     struct gate *owner = gate_owner(), *slow = gate_new();
-    assert_ok(thread_join(thread_start(submit_slow_closure, slow)));
+    gate_owner_later(slow);
     cuexec_future *call = cuexec_stream_call(urgent, on_stream_count, counter_new());
     /* Wakers are called after the listeners that came before them. */
     cuexec_future *reached = cuexec_event_sync(event);

@@ -32,13 +32,6 @@ static void submit(cuexec_stream *stream, cuexec_stream_fn fn, uint64_t number, 
         cuexec_future_detach(cuexec_stream_call_copy(stream, fn, &number, sizeof number, NULL));
 }
 
-static cuexec_stream *stream_at(int priority)
-{
-    cuexec_stream_options options = CUEXEC_STREAM_OPTIONS_INIT;
-    options.priority = priority;
-    return stream_with(options);
-}
-
 static size_t place_of(uint64_t number)
 {
     size_t place = 0;
@@ -251,19 +244,13 @@ TEST(urgent_work_passes_the_plain_closures_of_other_threads_and_other_work_does_
     assert_journal_counts_to(order, 5);
 }
 
-static cuexec_status block_elsewhere(void *gate)
-{
-    cuexec_future_detach(cuexec_future_new(fx.runtime, gate_pass, gate));
-    return CUEXEC_OK;
-}
-
 TEST(an_urgent_request_ends_while_an_earlier_plain_closure_still_runs)
 {
     struct journal *journal = journal_new(1);
     cuexec_stream *urgent = stream_at(-1);
     cuexec_buffer *buffer = device_buffer(urgent, KIB);
     struct gate *slow = gate_new(), *gate = gate_owner();
-    assert_ok(thread_join(thread_start(block_elsewhere, slow)));
+    gate_owner_later(slow);
     assert_ok(cuexec_stream_fill(urgent, buffer, 0, KIB, 1));
     assert_ok(append(urgent, journal, 0));
     cuexec_future *sync = cuexec_stream_sync(urgent);

@@ -45,6 +45,13 @@ void fixture_start_unfused(void)
     fixture_start(options);
 }
 
+void fixture_start_checking(void)
+{
+    cuexec_runtime_options options = fixture_options();
+    options.flags |= CUEXEC_RUNTIME_CHECK_CAPTURES;
+    fixture_start(options);
+}
+
 void fixture_stop(void)
 {
     cuexec_runtime *runtime = fx.runtime;
@@ -86,6 +93,13 @@ static cuexec_stream **next_stream(void)
 {
     assert_true(stream_count < MAX_STREAMS);
     return &streams[stream_count++];
+}
+
+cuexec_stream *stream_at(int priority)
+{
+    cuexec_stream_options options = CUEXEC_STREAM_OPTIONS_INIT;
+    options.priority = priority;
+    return stream_with(options);
 }
 
 cuexec_stream *stream_named(const char *name)

@@ -23,6 +23,9 @@ void fixture_start(cuexec_runtime_options options);
 /* The same without fusion, so that a few hundred launches are sure to leave a backlog. */
 void fixture_start_unfused(void);
 
+/* The same in the checking mode. */
+void fixture_start_checking(void);
+
 /* Destroys the runtime and leaves its streams. */
 void fixture_stop(void);
 
@@ -37,6 +40,7 @@ cuexec_runtime *other_runtime(void);
 
 /* More streams of the fixture's runtime. */
 cuexec_stream *stream_named(const char *name);
+cuexec_stream *stream_at(int priority);
 cuexec_stream *stream_with(cuexec_stream_options options);
 cuexec_stream *stream_around(void *native);
 

@@ -53,12 +53,23 @@ void gate_await_arrival(struct gate *gate)
     assert_eventually(flags_of(gate).reached);
 }
 
+static cuexec_status submit_gated_closure(void *gate)
+{
+    cuexec_future_detach(cuexec_future_new(fx.runtime, gate_pass, gate));
+    return CUEXEC_OK;
+}
+
 struct gate *gate_owner(void)
 {
     struct gate *gate = gate_new();
-    cuexec_future_detach(cuexec_future_new(fx.runtime, gate_pass, gate));
+    submit_gated_closure(gate);
     gate_await_arrival(gate);
     return gate;
+}
+
+void gate_owner_later(struct gate *gate)
+{
+    assert_ok(thread_join(thread_start(submit_gated_closure, gate)));
 }
 
 cuexec_status gate_enqueue(void *native, void *arg)

@@ -16,6 +16,9 @@ void gate_await_arrival(struct gate *gate);
 /* Returns once the fixture's owner thread is held in a closure. */
 struct gate *gate_owner(void);
 
+/* Has another thread submit such a closure, so that urgent work of this one may pass it. */
+void gate_owner_later(struct gate *gate);
+
 /* A stream closure that holds the handle's later work until the gate, its argument, is open. */
 cuexec_status gate_enqueue(void *native, void *arg);
 
